@@ -1,0 +1,132 @@
+// `npm run bench [-- --shape narrow --rounds 3 --scale 1 --seed 1]`: `connector write` beside its peers, on one server.
+import { mkdtemp, rm, stat, writeFile } from "node:fs/promises";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { createClient } from "@clickhouse/client";
+import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
+import { type Measure, measure, median } from "./measure.ts";
+import { catalogOf, SHAPES, type Shape, writeMessages } from "./shapes.ts";
+
+const { values: flags } = parseArgs({
+  options: {
+    shape: { type: "string" },
+    only: { type: "string", default: "" },
+    rounds: { type: "string", default: "3" },
+    scale: { type: "string", default: "1" },
+    seed: { type: "string", default: "1" },
+  },
+});
+
+const CONNECTOR = "../connector/main.js";
+const MEMORY_REPEATS = 10;
+/** The server peer is timed under each of these, and its best counts. */
+const SERVER_SETTINGS = [
+  {},
+  { max_insert_threads: 2, min_insert_block_size_rows: 100_000, min_insert_block_size_bytes: 2 ** 25 },
+  {
+    min_insert_block_size_rows: 200_000,
+    input_format_parallel_parsing: 1,
+    min_chunk_bytes_for_parallel_parsing: 2 ** 20,
+  },
+];
+
+const directory = await mkdtemp(join(tmpdir(), "weir-bench-"));
+const server = await startEmbeddedClickHouse({ directory });
+const { host, port, username, password } = server.connection;
+const client = createClient({ url: `http://${host}:${port}`, username, password });
+const [inputPath, configPath, catalogPath] = ["input.jsonl", "config.json", "catalog.json"].map((name) =>
+  join(directory, name),
+);
+
+async function scalar(query: string): Promise<string> {
+  return (await (await client.query({ query, format: "TabSeparated" })).text()).trim();
+}
+
+interface Job {
+  name: string;
+  config?: object;
+  mode?: "append_dedup";
+  peer?: [kind: string, settings: object];
+}
+
+const JOBS: Job[] = [
+  { name: "Weir" },
+  { name: "Weir, 1 h window", config: { streams: [{ name: "events", dedup: { key: ["id"], window: "1h" } }] } },
+  { name: "Weir, dedupe mode", mode: "append_dedup" },
+  ...SERVER_SETTINGS.map((settings): Job => ({ name: "ClickHouse parsing", peer: ["server", settings] })),
+  { name: "Plain client", peer: ["client", {}] },
+];
+
+/** Each run starts with no table, and must end with the right number of rows. */
+async function run(shape: Shape, job: Job, repeats = 1): Promise<Measure> {
+  await writeFile(configPath, JSON.stringify({ ...server.connection, database: "bench", ...job.config }));
+  await writeFile(catalogPath, JSON.stringify(catalogOf(shape, job.mode ?? "append")));
+  const inputs = Array.from({ length: repeats }, () => inputPath);
+  const result = job.peer
+    ? await measure("./peer.js", [job.peer[0], shape.name, configPath, JSON.stringify(job.peer[1])], inputs)
+    : await measure(CONNECTOR, ["write", "--config", configPath, "--catalog", catalogPath], inputs);
+  const rows = Number(await scalar(`SELECT count() FROM bench.events ${job.mode ? "FINAL" : ""}`));
+  const expected = job.config || job.mode ? shape.records - Math.floor(shape.records / 6) : shape.records * repeats;
+  if (rows !== expected) throw new Error(`${job.name} stored ${rows} rows, not ${expected}.`);
+  await client.command({ query: "DROP DATABASE bench SYNC" });
+  return result;
+}
+
+const row = (...cells: string[]) => console.log(`| ${cells.join(" | ")} |`);
+const whole = (value: number) => Math.round(value).toLocaleString("en-US");
+
+async function compare(shape: Shape): Promise<void> {
+  await writeMessages(shape, Number(flags.seed), inputPath);
+  const { size } = await stat(inputPath);
+  const jobs = JOBS.filter(({ name }) => name.includes(flags.only));
+  const runs = jobs.map((): Measure[] => []);
+  // Rounds interleave the jobs, so that a slow spell of the machine falls on all alike.
+  for (let round = 0; round < Number(flags.rounds); round++) {
+    for (const [index, job] of jobs.entries()) runs[index].push(await run(shape, job));
+  }
+  const best = new Map<string, Measure>();
+  for (const [index, { name }] of jobs.entries()) {
+    const result = median(runs[index]);
+    if (result.seconds < (best.get(name)?.seconds ?? Number.POSITIVE_INFINITY)) best.set(name, result);
+  }
+  console.log(
+    `\n${shape.name}: ${whole(shape.records)} records, ${shape.fields.length} fields, ${whole(size / shape.records)} bytes each\n`,
+  );
+  row("Job", "Seconds", "Records/s", "MB/s", "Time against Weir's", "Client CPU s", "Client MB");
+  row(...Array(7).fill("---"));
+  const baseline = median(runs[0]).seconds;
+  for (const [name, { seconds, cpuSeconds, peakMegabytes }] of best) {
+    const rates = [shape.records / seconds, size / 1e6 / seconds].map(whole);
+    row(
+      name,
+      seconds.toFixed(2),
+      ...rates,
+      `${(seconds / baseline).toFixed(2)}x`,
+      cpuSeconds.toFixed(2),
+      whole(peakMegabytes),
+    );
+  }
+  if (shape.name === "narrow" && !flags.only) {
+    const { seconds, peakMegabytes } = await run(shape, JOBS[0], MEMORY_REPEATS);
+    console.log(
+      `\n${whole(shape.records * MEMORY_REPEATS)} records: ${seconds.toFixed(1)} s, ${whole(peakMegabytes)} MB at the peak`,
+    );
+  }
+}
+
+try {
+  console.log(
+    `${cpus().length} x ${cpus()[0].model}, Node ${process.version}, ClickHouse ${await scalar("SELECT version()")}`,
+  );
+  const specRuns: Measure[] = [];
+  while (specRuns.length < 9) specRuns.push(await measure(CONNECTOR, ["spec"]));
+  console.log(`\nspec: ${whole(median(specRuns).seconds * 1000)} ms`);
+  for (const shape of SHAPES.filter(({ name }) => name === (flags.shape ?? name))) {
+    await compare({ ...shape, records: Math.round(shape.records * Number(flags.scale)) });
+  }
+} finally {
+  await client.close();
+  await server.stop();
+  await rm(directory, { recursive: true });
+}

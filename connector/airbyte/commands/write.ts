@@ -1,0 +1,60 @@
+import { ClaimBudget } from "../../engine/dedup/window.ts";
+import { load } from "../../engine/load.ts";
+import { Checkpoints } from "../checkpoints.ts";
+import { UpstreamError } from "../failure.ts";
+import { readCatalog, readConfig } from "../files.ts";
+import { MessageSource } from "../message-source.ts";
+import { info, warn } from "../output.ts";
+import { StreamLoader } from "../stream-loader.ts";
+import { resolveStreams, type Stream, streamId } from "../streams.ts";
+import { withServer } from "../with-server.ts";
+
+const BATCH_BYTES_MAX = 32 * 2 ** 20;
+const BATCH_DELAY_MS_MAX = 2000;
+/** Long enough for a server that is restarting, short enough for a wrong port. */
+const START_GRACE_MS = 20_000;
+
+/** Airbyte sends COMPLETE only where it sends generation ids. Otherwise the end of the input is all there is. */
+function isComplete(stream: Stream, source: MessageSource): boolean {
+  const status = source.statuses.get(streamId(stream));
+  return status === "COMPLETE" || (status === undefined && typeof stream.catalog.minimum_generation_id !== "number");
+}
+
+export async function write(configPath: string, catalogPath: string): Promise<void> {
+  const config = await readConfig(configPath, warn);
+  const catalog = await readCatalog(catalogPath);
+  await withServer(config, { graceMs: START_GRACE_MS, warn }, async (server) => {
+    const sync = { server, config, budget: new ClaimBudget() };
+    const streams = await resolveStreams(server, config, catalog);
+    const loaders: StreamLoader[] = [];
+    for (const stream of streams) loaders.push(await StreamLoader.open(sync, stream));
+
+    const limits = { rowsMax: config.record_window_size, bytesMax: BATCH_BYTES_MAX, delayMsMax: BATCH_DELAY_MS_MAX };
+    const checkpoints = new Checkpoints(loaders);
+    const source = new MessageSource(process.stdin, loaders, checkpoints, limits.rowsMax);
+    await load(
+      source,
+      loaders.map(({ writer }) => writer),
+      checkpoints,
+      limits,
+    );
+    for (const { stream, writer } of loaders) {
+      info(
+        `Stream ${stream.label}: ${writer.written + writer.duplicates} read, ${writer.written} written, ${writer.duplicates} duplicates.`,
+      );
+    }
+
+    if (source.hasSourceFailed)
+      throw new UpstreamError("The source reported a failure. Its rows so far are stored, and no table was replaced.");
+    const staged = loaders.filter((loader) => loader.isStaged);
+    const unfinished = streams.find((stream) => !isComplete(stream, source));
+    if (unfinished && staged.length > 0) {
+      warn(
+        `The input ended before stream ${unfinished.label} was complete, so no table was replaced. The old rows stay visible.`,
+      );
+      return;
+    }
+    for (const loader of staged) await loader.swap();
+    await checkpoints.releaseAfterSwap();
+  });
+}

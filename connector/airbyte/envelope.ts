@@ -1,0 +1,127 @@
+import { DecimalReader } from "../engine/records/decimal-reader.ts";
+import { type JsonInput, Kind, Span } from "../engine/records/json-input.ts";
+import { NameTable } from "../engine/records/name-table.ts";
+import { ObjectScanner } from "../engine/records/object-scanner.ts";
+import type { StreamLoader } from "./stream-loader.ts";
+import { streamLabel } from "./streams.ts";
+
+/** A line that is JSON, but not a message that can be loaded. */
+export class MessageError extends Error {}
+
+export const enum MessageType {
+  Record,
+  State,
+  Trace,
+  Other,
+}
+
+const TYPES = new Map([
+  ["RECORD", MessageType.Record],
+  ["STATE", MessageType.State],
+  ["TRACE", MessageType.Trace],
+]);
+
+/** The streams of one name. `last` is the guess for a record whose namespace comes after its data. */
+interface Namesakes {
+  last: StreamLoader;
+  bare: StreamLoader | undefined;
+  byNamespace: NameTable<StreamLoader>;
+}
+
+const decimal = new DecimalReader();
+const EMITTED_AT_END_MS = Date.UTC(2300, 0, 1);
+
+/** Reads a message in one pass. A record's data goes straight to its stream's scanner. */
+export class Envelope {
+  private readonly scanner = new ObjectScanner();
+  private readonly type = this.scanner.field(["type"]);
+  readonly state = this.scanner.field(["state"]);
+  readonly trace = this.scanner.field(["trace"]);
+  private readonly recordScanner = new ObjectScanner();
+  private readonly record = this.scanner.delegate("record", this.recordScanner);
+  private readonly name = this.recordScanner.field(["stream"]);
+  private readonly namespace = this.recordScanner.field(["namespace"]);
+  private readonly emittedAt = this.recordScanner.field(["emitted_at"]);
+  private readonly changes = this.recordScanner.field(["meta", "changes"]);
+  private readonly data = this.recordScanner.delegate("data", {
+    scan: (input, start, depth) => this.scanData(input, start, depth),
+    clear: () => {},
+  });
+  private readonly skipped = new Span();
+  private readonly types = new NameTable(TYPES);
+  private readonly streams: NameTable<Namesakes>;
+  private previous: StreamLoader | undefined;
+  private scannedBy: StreamLoader | undefined;
+
+  constructor(loaders: readonly StreamLoader[]) {
+    const namesakes = (last: StreamLoader): Namesakes => {
+      const sameName = loaders.filter(({ stream }) => stream.name === last.stream.name);
+      const byNamespace = new Map(sameName.map((loader) => [loader.stream.namespace, loader]));
+      return { last, bare: byNamespace.get(""), byNamespace: new NameTable(byNamespace) };
+    };
+    this.streams = new NameTable(new Map(loaders.map((loader) => [loader.stream.name, namesakes(loader)])));
+  }
+
+  scan(input: JsonInput, start: number): MessageType {
+    const { scanner, type } = this;
+    scanner.clear();
+    input.finish(scanner.scan(input, start, 0));
+    if (type.kind !== Kind.String) throw new MessageError('it has no "type"');
+    const known = this.types.get(input, type.start, type.end);
+    if (known !== undefined) return known;
+    if (this.record.kind > Kind.Null || this.state.kind > Kind.Null)
+      throw new MessageError('its "type" must be RECORD or STATE');
+    return MessageType.Other;
+  }
+
+  private namesakes(input: JsonInput): Namesakes | undefined {
+    const { name } = this;
+    return name.kind === Kind.String ? this.streams.get(input, name.start, name.end) : undefined;
+  }
+
+  private inNamespace(input: JsonInput, namesakes: Namesakes): StreamLoader | undefined {
+    const { namespace } = this;
+    return namespace.kind === Kind.String
+      ? namesakes.byNamespace.get(input, namespace.start, namespace.end)
+      : namesakes.bare;
+  }
+
+  /** Guesses the stream from the keys so far. `loadRecord` checks the guess. */
+  private scanData(input: JsonInput, start: number, depth: number): number {
+    const namesakes = this.namesakes(input);
+    const guess = namesakes === undefined ? this.previous : (this.inNamespace(input, namesakes) ?? namesakes.last);
+    return this.scanAs(guess, input, start, depth);
+  }
+
+  private scanAs(loader: StreamLoader | undefined, input: JsonInput, start: number, depth: number): number {
+    this.scannedBy = loader;
+    if (loader === undefined) return input.scan(start, this.skipped, depth);
+    loader.encoder.scanner.clear();
+    return loader.encoder.scanner.scan(input, start, depth);
+  }
+
+  /** Adds the record that was just scanned to its stream, which it returns. */
+  loadRecord(input: JsonInput): StreamLoader {
+    const { data, emittedAt } = this;
+    const namesakes = this.namesakes(input);
+    const loader = namesakes && this.inNamespace(input, namesakes);
+    if (namesakes === undefined || loader === undefined) throw this.unknownStream(input);
+    if (data.kind !== Kind.Object) throw new MessageError("record.data must be an object");
+    const emittedAtMs = decimal.read(input, emittedAt) ? Math.floor(decimal.toNumber()) : -1;
+    if (emittedAtMs < 0 || emittedAtMs >= EMITTED_AT_END_MS)
+      throw new MessageError("record.emitted_at must be milliseconds since 1970");
+    if (loader !== this.scannedBy) this.scanAs(loader, input, data.start, 2);
+    this.previous = namesakes.last = loader;
+    loader.add(input, emittedAtMs, this.changes);
+    return loader;
+  }
+
+  private unknownStream(input: JsonInput): MessageError {
+    if (this.name.kind !== Kind.String) return new MessageError("record.stream is missing");
+    const namespace = this.namespace.kind === Kind.String ? input.text(this.namespace) : undefined;
+    const label = streamLabel({ name: input.text(this.name), namespace }).slice(0, 500);
+    return new MessageError(
+      `its stream "${label}" is not in the catalog${this.namesakes(input) ? " under that namespace" : ""}`,
+    );
+  }
+}

@@ -1,0 +1,104 @@
+import { isUtf8 } from "node:buffer";
+import type { z } from "zod";
+import { stateSchema, traceSchema } from "../../spec/airbyte.ts";
+import type { Source } from "../engine/load.ts";
+import { Char } from "../engine/records/chars.ts";
+import { JsonInput, JsonSyntaxError, Kind, type Span } from "../engine/records/json-input.ts";
+import type { Checkpoints } from "./checkpoints.ts";
+import { Envelope, MessageError, MessageType } from "./envelope.ts";
+import { LINE_BYTES_MAX, wholeLines } from "./lines.ts";
+import type { StreamLoader } from "./stream-loader.ts";
+import { streamId } from "./streams.ts";
+
+function parsePart<Schema extends z.ZodType>(
+  schema: Schema,
+  input: JsonInput,
+  span: Span,
+  key: string,
+): z.output<Schema> {
+  const result = schema.safeParse(span.kind === Kind.Object ? JSON.parse(input.source(span)) : undefined);
+  if (result.success) return result.data;
+  const [{ path, message }] = result.error.issues;
+  throw new MessageError(`${[key, ...path].join(".")}: ${message}`);
+}
+
+/** Airbyte's messages, as a source for the load loop. Its position is the number of states read. */
+export class MessageSource implements Source<Buffer[], number> {
+  readonly chunks: AsyncIterable<Buffer[]>;
+  /** The last status of each stream that has had one, by `streamId`. */
+  readonly statuses = new Map<string, string>();
+  hasSourceFailed = false;
+  private readonly envelope: Envelope;
+  private lineNumber = 0;
+
+  constructor(
+    reads: AsyncIterable<Buffer>,
+    loaders: readonly StreamLoader[],
+    private readonly checkpoints: Checkpoints,
+    private readonly rowsMax: number,
+  ) {
+    this.chunks = wholeLines(reads);
+    this.envelope = new Envelope(loaders);
+  }
+
+  *encode(runs: Buffer[]): Iterable<number> {
+    for (const run of runs) {
+      const input = new JsonInput(run);
+      const isText = isUtf8(run);
+      for (let position = 0; position < run.length; ) {
+        try {
+          position = this.readLines(input, position, isText);
+        } finally {
+          yield this.checkpoints.readCount;
+        }
+      }
+    }
+  }
+
+  /** Reads up to the end of the input, or until a table is full. Returns where it stopped. */
+  private readLines(input: JsonInput, from: number, isText: boolean): number {
+    const { bytes } = input;
+    let start = from;
+    try {
+      for (let isFull = false; start < bytes.length && !isFull; start = input.end + 1) {
+        this.lineNumber++;
+        input.end = bytes.indexOf(Char.Newline, start);
+        if (input.end - start > LINE_BYTES_MAX)
+          throw new MessageError(`it is longer than ${LINE_BYTES_MAX / 2 ** 20} MiB`);
+        if (!isText && !isUtf8(bytes.subarray(start, input.end))) throw new MessageError("it is not UTF-8 text");
+        isFull = this.readLine(input, start);
+      }
+      return start;
+    } catch (error) {
+      const line = `Line ${this.lineNumber} of the input`;
+      if (error instanceof JsonSyntaxError)
+        throw new Error(`${line} is not valid JSON at byte ${error.position - start + 1}: ${error.message}.`);
+      throw error instanceof MessageError ? new Error(`${line} cannot be loaded: ${error.message}.`) : error;
+    }
+  }
+
+  /** Says whether the line filled a table. */
+  private readLine(input: JsonInput, lineStart: number): boolean {
+    const { bytes } = input;
+    const hasBom = bytes[lineStart] === 0xef && bytes[lineStart + 1] === 0xbb && bytes[lineStart + 2] === 0xbf;
+    const start = input.skipSpace(hasBom ? lineStart + 3 : lineStart);
+    if (start >= input.end) return false;
+    const type = this.envelope.scan(input, start);
+    if (type === MessageType.Record) return this.envelope.loadRecord(input).writer.rowCount >= this.rowsMax;
+    if (type === MessageType.State) this.readState(input);
+    if (type === MessageType.Trace) this.readTrace(input);
+    return false;
+  }
+
+  private readState(input: JsonInput): void {
+    const { type, stream } = parsePart(stateSchema, input, this.envelope.state, "state");
+    if (type === "STREAM" && !stream) throw new MessageError("state.stream is missing");
+    this.checkpoints.add(input, this.envelope.state, type === "STREAM" ? stream?.stream_descriptor : undefined);
+  }
+
+  private readTrace(input: JsonInput): void {
+    const { type, stream_status } = parsePart(traceSchema, input, this.envelope.trace, "trace");
+    if (type === "ERROR" || stream_status?.status === "INCOMPLETE") this.hasSourceFailed = true;
+    if (stream_status) this.statuses.set(streamId(stream_status.stream_descriptor), stream_status.status);
+  }
+}

@@ -1,0 +1,103 @@
+import type { DestinationConfig } from "../../spec/destination-config.ts";
+import type { ClickHouse } from "../engine/clickhouse/client.ts";
+import { serverErrorType } from "../engine/clickhouse/errors.ts";
+import type { ClaimBudget } from "../engine/dedup/window.ts";
+import type { JsonInput, Span } from "../engine/records/json-input.ts";
+import type { RowBatch } from "../engine/records/row-batch.ts";
+import { RowEncoder } from "../engine/records/row-encoder.ts";
+import { TableSink } from "../engine/table-sink.ts";
+import { TableWriter } from "../engine/table-writer.ts";
+import { findColumn, isComputed } from "../engine/tables/definition.ts";
+import { applyChange } from "../engine/tables/steps.ts";
+import { MetaWriter } from "./meta-writer.ts";
+import { EXTRACTED_AT, GENERATION_ID, META, RAW_ID } from "./metadata.ts";
+import { isStaged, type Opening, planOpening, planSwap } from "./refresh.ts";
+import type { Stream } from "./streams.ts";
+
+/** What the streams of one sync share. */
+export interface Sync {
+  server: ClickHouse;
+  config: DestinationConfig;
+  budget: ClaimBudget;
+}
+
+async function openTable({ server, config }: Sync, stream: Stream): Promise<Opening> {
+  return applyChange(server, stream.table, async () => {
+    const opening = await planOpening(server, config, stream);
+    for (const warning of opening.warnings) server.warn(warning);
+    return opening;
+  });
+}
+
+/** One stream of a sync: turns its records into rows, and sees them into its table. */
+export class StreamLoader {
+  readonly encoder: RowEncoder;
+  readonly writer: TableWriter;
+  /** Records since the last state that covered this stream. */
+  uncounted = 0;
+  private readonly meta: MetaWriter;
+  private readonly sink: TableSink;
+
+  private constructor(
+    private readonly sync: Sync,
+    readonly stream: Stream,
+    private readonly opening: Opening,
+  ) {
+    const { shape, spec, definition, site } = opening;
+    // The table may keep a type of its own, and a column that the user made computed is not written.
+    const fields = shape.fields.flatMap((field) => {
+      const column = findColumn(definition, field.name);
+      return column && (field.path.length > 1 || !isComputed(column)) ? [{ ...field, type: column.type }] : [];
+    });
+    this.encoder = new RowEncoder({ ...shape, fields });
+    this.meta = new MetaWriter(stream.catalog.sync_id ?? 0, fields);
+    const columns = [RAW_ID, ...fields, EXTRACTED_AT, GENERATION_ID, META, ...this.encoder.keyColumns];
+    const window = stream.options.dedup && { windowMs: stream.options.dedup.window, budget: sync.budget };
+    this.sink = new TableSink({ site, spec, definition, columns: columns.map(({ name }) => name), window });
+    this.writer = new TableWriter(columns, { store: (batch) => this.store(batch) });
+  }
+
+  static async open(sync: Sync, stream: Stream): Promise<StreamLoader> {
+    const loader = new StreamLoader(sync, stream, await openTable(sync, stream));
+    await loader.sink.recover();
+    return loader;
+  }
+
+  get isStaged(): boolean {
+    return isStaged(this.stream, this.opening);
+  }
+
+  /** Adds the record that `encoder.scanner` has just read. `changes` are those that came with it. */
+  add(input: JsonInput, emittedAtMs: number, changes: Span): void {
+    const { encoder, writer } = this;
+    const rowStart = writer.byteCount;
+    const out = writer.beginRow();
+    encoder.writeFields(input, out);
+    out.int64(emittedAtMs);
+    out.int32(this.stream.generation);
+    this.meta.write(input, changes, encoder, out);
+    encoder.writeKeys(input, out, rowStart, emittedAtMs);
+    writer.endRow();
+    this.uncounted++;
+  }
+
+  private async store(batch: RowBatch): Promise<void> {
+    try {
+      await this.sink.store(batch);
+    } catch (error) {
+      // A refresh that went on without the rows so far would pass for a whole one.
+      const isGone = ["UNKNOWN_TABLE", "UNKNOWN_DATABASE", "TABLE_IS_DROPPED"].includes(serverErrorType(error) ?? "");
+      if (!isGone || this.stream.mode !== "keep") throw error;
+      this.sync.server.warn(
+        `The table of stream ${this.stream.label} was dropped during the sync, and is made again. Refresh the stream to load its history.`,
+      );
+      await this.sink.recreate();
+      await this.sink.store(batch);
+    }
+  }
+
+  /** Makes the staged rows the table's content. */
+  async swap(): Promise<void> {
+    await applyChange(this.sync.server, this.stream.table, () => planSwap(this.stream, this.opening));
+  }
+}

@@ -1,0 +1,16 @@
+import type { DestinationConfig } from "../../spec/destination-config.ts";
+import { ClickHouse, type ConnectOptions } from "../engine/clickhouse/client.ts";
+
+/** Runs `action` with a connection, and closes it after. */
+export async function withServer<Result>(
+  config: DestinationConfig,
+  options: ConnectOptions,
+  action: (server: ClickHouse) => Promise<Result>,
+): Promise<Result> {
+  const server = await ClickHouse.connect(config, options);
+  try {
+    return await action(server);
+  } finally {
+    await server.close();
+  }
+}

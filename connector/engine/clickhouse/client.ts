@@ -1,0 +1,198 @@
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { ClickHouseLogLevel, createClient, parseError } from "@clickhouse/client";
+import pRetry from "p-retry";
+import type { Connection } from "../../../spec/connection.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import { diagnose } from "./diagnose.ts";
+import { explain, ForeignReplyError, OutageError, serverErrorType, verdictFor } from "./errors.ts";
+import { agentFor, bareHost, openRoute, type Route } from "./route.ts";
+import { label, type TableName } from "./sql.ts";
+
+export type Settings = Record<string, string | number>;
+
+export interface RequestOptions {
+  settings?: Settings;
+  /** Waits until no other request for this table runs on the server, be it from a process that has since died. */
+  exclusiveTo?: TableName;
+}
+
+export interface ConnectOptions {
+  /** How long to keep trying an address at which nothing answers, before calling the config wrong. */
+  graceMs: number;
+  warn(message: string): void;
+}
+
+interface Upload {
+  body: Buffer;
+  headers: Record<string, string>;
+}
+
+export const OLDEST_VERSION = "23.8";
+
+const EVERY_REQUEST: Settings = {
+  // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
+  send_progress_in_http_headers: 1,
+  http_headers_progress_interval_ms: 20_000,
+  max_execution_time: 0,
+  max_query_size: 256 * 2 ** 20,
+  print_pretty_type_names: 0,
+  select_sequential_consistency: 1,
+  skip_unavailable_shards: 0,
+  use_query_cache: 0,
+  final: 0,
+  allow_experimental_json_type: 1,
+  insert_allow_materialized_columns: 1,
+  max_partitions_per_insert_block: 0,
+  distributed_foreground_insert: 1,
+  insert_distributed_sync: 1,
+  async_insert: 0,
+  // A JSON column would turn strings that look like dates into dates, and lose their offsets.
+  input_format_try_infer_dates: 0,
+  input_format_try_infer_datetimes: 0,
+};
+
+/** If a profile pins one of these to another value, the server's refusal is better than an unsafe insert. */
+const ESSENTIAL = new Set(["async_insert", "insert_deduplication_token", "distributed_foreground_insert"]);
+
+/** A connection to one server. Each method makes one attempt; wrap them in `retrying`. */
+export class ClickHouse {
+  private readonly client;
+  /** The settings that the server has, with the value of each that this user may not change. */
+  private known = new Map<string, string | undefined>();
+  /** Compression pays on any network, but not on loopback. */
+  private readonly compresses: boolean;
+
+  private constructor(
+    readonly connection: Connection,
+    private readonly route: Route,
+    readonly warn: (message: string) => void,
+  ) {
+    const host = bareHost(connection);
+    this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
+    this.client = createClient({
+      url: `${connection.protocol}://${host.includes(":") ? `[${host}]` : host}:${connection.port}`,
+      username: connection.username,
+      password: connection.password ?? "",
+      application: "weir",
+      http_agent: agentFor(connection, route),
+      request_timeout: connection.timeouts.request,
+      max_response_headers_size: 2 ** 22,
+      keep_alive: { eagerly_destroy_stale_sockets: true },
+      log: { level: ClickHouseLogLevel.OFF },
+    });
+  }
+
+  static async connect(connection: Connection, { graceMs, warn }: ConnectOptions): Promise<ClickHouse> {
+    const route = await openRoute(connection);
+    const server = new ClickHouse(connection, route, warn);
+    const graceEndMs = Date.now() + Math.min(graceMs, connection.timeouts.outage / 2);
+    try {
+      await server.retrying(() =>
+        server.greet().catch(async (error) => {
+          const diagnosis = await diagnose(error, connection, route);
+          if (!diagnosis || (diagnosis.mayPass && Date.now() < graceEndMs)) throw error;
+          throw diagnosis.mayPass ? new OutageError(diagnosis.message) : new ConfigError(diagnosis.message);
+        }),
+      );
+    } catch (error) {
+      await server.close();
+      throw error;
+    }
+    return server;
+  }
+
+  private async greet(): Promise<void> {
+    const [{ version }] = await this.rows<{ version: string }>("SELECT version() AS version");
+    if (version.localeCompare(OLDEST_VERSION, "en", { numeric: true }) < 0) {
+      throw new ConfigError(`The server runs ClickHouse ${version}. Weir needs ${OLDEST_VERSION} or later.`);
+    }
+    const settings = await this.rows<{ name: string; pinned: string | null }>(
+      "SELECT name, if(readonly, value, NULL) AS pinned FROM system.settings",
+    );
+    this.known = new Map(settings.map(({ name, pinned }) => [name, pinned ?? undefined]));
+  }
+
+  /** Repeats `action` through an outage. It must be safe to repeat after an attempt whose outcome is unknown. */
+  async retrying<Result>(action: () => Promise<Result>): Promise<Result> {
+    let firstFailureMs: number | undefined;
+    return pRetry(action, {
+      retries: Number.POSITIVE_INFINITY,
+      minTimeout: 100,
+      maxTimeout: 5000,
+      onFailedAttempt: ({ error, attemptNumber }) => {
+        if (verdictFor(error) !== "retry") throw error;
+        firstFailureMs ??= Date.now();
+        const waitedMs = Date.now() - firstFailureMs;
+        if (waitedMs >= this.connection.timeouts.outage) {
+          const message = `ClickHouse has not recovered in ${Math.round(waitedMs / 1000)} s: ${explain(error)}`;
+          throw new OutageError(message, { cause: error });
+        }
+        if (attemptNumber % 10 === 1)
+          this.warn(`A request to ClickHouse failed and will be retried: ${explain(error)}`);
+      },
+    });
+  }
+
+  async rows<Row>(sql: string, options?: RequestOptions): Promise<Row[]> {
+    const lines = (await text(await this.read(`${sql} FORMAT JSONEachRow`, options))).split("\n");
+    return lines.filter((line) => line !== "").map((line) => JSON.parse(line));
+  }
+
+  /** The raw result of a query. The server finishes it first, so no error can hide in the bytes. */
+  read(sql: string, options: RequestOptions = {}): Promise<Readable> {
+    return this.send(sql, options);
+  }
+
+  async command(sql: string, options: RequestOptions = {}): Promise<void> {
+    await this.finish(await this.send(sql, options));
+  }
+
+  /** The length goes ahead of the body, so that the server never stores one that was cut short. */
+  async insert(sql: string, rows: Buffer, options: RequestOptions): Promise<void> {
+    const body = this.compresses ? await (await import("lz4-napi")).compressFrame(rows) : rows;
+    const headers = { "Content-Length": String(body.length), ...(this.compresses && { "Content-Encoding": "lz4" }) };
+    await this.finish(await this.send(sql, options, { body, headers }));
+  }
+
+  private async finish(reply: Readable): Promise<void> {
+    const body = await text(reply);
+    if (/Code: \d+\..*Exception/s.test(body)) throw parseError(body);
+  }
+
+  /** A request that is refused for its id has not run, so it is safe to repeat. */
+  private send(query: string, options: RequestOptions, upload?: Upload): Promise<Readable> {
+    return pRetry(() => this.request(query, options, upload), {
+      retries: Number.POSITIVE_INFINITY,
+      minTimeout: 10,
+      maxTimeout: 1000,
+      maxRetryTime: this.connection.timeouts.request,
+      shouldRetry: ({ error }) => serverErrorType(error) === "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING",
+    });
+  }
+
+  private async request(query: string, { settings, exclusiveTo }: RequestOptions, upload?: Upload): Promise<Readable> {
+    const wanted = Object.entries({ ...EVERY_REQUEST, ...settings }).filter(([name, value]) => {
+      const pinned = this.known.get(name);
+      return this.known.has(name) && (pinned === undefined || (ESSENTIAL.has(name) && pinned !== String(value)));
+    });
+    const reply = await this.client.exec({
+      query,
+      query_id: exclusiveTo && `weir:${label(exclusiveTo)}`,
+      clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
+      ignore_error_response: true,
+      ...(upload && { values: Readable.from([upload.body]), http_headers: upload.headers }),
+    });
+    const status = reply.http_status_code ?? 0;
+    const headers = Object.keys(reply.response_headers);
+    const isClickHouse = headers.some((name) => name.startsWith("x-clickhouse-"));
+    if (status === 200 && isClickHouse && !headers.includes("x-clickhouse-exception-code")) return reply.stream;
+    const error = parseError(await text(reply.stream));
+    throw "type" in error || isClickHouse ? error : new ForeignReplyError(status);
+  }
+
+  async close(): Promise<void> {
+    await this.client.close();
+    this.route.close();
+  }
+}

@@ -1,0 +1,105 @@
+import { ByteWriter } from "../records/byte-writer.ts";
+import { DecimalReader } from "../records/decimal-reader.ts";
+import { type JsonInput, Kind, type Span } from "../records/json-input.ts";
+import { writeCompact, writeText } from "../records/json-text.ts";
+
+const C1 = 0x239b961b;
+const C2 = 0xab0e9789 | 0;
+const C3 = 0x38b34ae5;
+const C4 = 0xa1e38b93 | 0;
+const rotate = (word: number, bits: number) => (word << bits) | (word >>> (32 - bits));
+
+function avalanche(word: number): number {
+  const first = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
+  const second = Math.imul(first ^ (first >>> 13), 0xc2b2ae35);
+  return second ^ (second >>> 16);
+}
+
+/**
+ * Appends MurmurHash3 (x86, 128 bits) of `key` to `out`. It is written out because a call into a hashing library costs
+ * more than the window may. Tables store these values: the function must never change.
+ */
+export function murmur128(key: ByteWriter, seed: number, out: ByteWriter): void {
+  const { length } = key;
+  key.reserve(16);
+  const { view } = key;
+  for (let offset = 0; offset < 16; offset += 4) view.setInt32(length + offset, 0);
+  let h1 = seed;
+  let h2 = seed;
+  let h3 = seed;
+  let h4 = seed;
+  for (let at = 0; at < length; at += 16) {
+    const isWhole = at + 16 <= length;
+    h1 ^= Math.imul(rotate(Math.imul(view.getInt32(at, true), C1), 15), C2);
+    if (isWhole) h1 = (Math.imul(rotate(h1, 19) + h2, 5) + 0x561ccd1b) | 0;
+    h2 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 4, true), C2), 16), C3);
+    if (isWhole) h2 = (Math.imul(rotate(h2, 17) + h3, 5) + 0x0bcaa747) | 0;
+    h3 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 8, true), C3), 17), C4);
+    if (isWhole) h3 = (Math.imul(rotate(h3, 15) + h4, 5) + 0x96cd1c35) | 0;
+    h4 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 12, true), C4), 18), C1);
+    if (isWhole) h4 = (Math.imul(rotate(h4, 13) + h1, 5) + 0x32ac3b17) | 0;
+  }
+  h1 = ((h1 ^ length) + (h2 ^ length) + (h3 ^ length) + (h4 ^ length)) | 0;
+  h2 = avalanche(((h2 ^ length) + h1) | 0);
+  h3 = avalanche(((h3 ^ length) + h1) | 0);
+  h4 = avalanche(((h4 ^ length) + h1) | 0);
+  h1 = (avalanche(h1) + h2 + h3 + h4) | 0;
+  out.int32(h1);
+  out.int32((h2 + h1) | 0);
+  out.int32((h3 + h1) | 0);
+  out.int32((h4 + h1) | 0);
+}
+
+export interface KeyPart {
+  path: readonly string[];
+  span: Span;
+  /** Whether 1 and "1" are different keys. They are not where a column stores both alike. */
+  tellsKinds: boolean;
+}
+
+const decimal = new DecimalReader();
+const scratch = new ByteWriter();
+
+const enum Tag {
+  Value,
+  Missing,
+  String,
+  /** Half a surrogate pair has no UTF-8 form, so such a string is compared by its escapes. */
+  BrokenString,
+}
+
+/** Turns a record's key into 16 bytes, by value: escapes are resolved, and numbers compared by their exact digits. */
+export class KeyFingerprint {
+  /** Made from the fields' names, so that stored fingerprints match nothing once another key is chosen. */
+  private readonly seed: number;
+
+  constructor(private readonly parts: readonly KeyPart[]) {
+    const hash = new ByteWriter(16);
+    murmur128(new ByteWriter().text(JSON.stringify(parts.map(({ path }) => path))), 0, hash);
+    this.seed = hash.view.getInt32(0, true);
+  }
+
+  /** How many parts are null or absent in the record that was scanned last. */
+  missingParts(): number {
+    let count = 0;
+    for (let index = 0; index < this.parts.length; index++) if (this.parts[index].span.kind <= Kind.Null) count++;
+    return count;
+  }
+
+  write(input: JsonInput, out: ByteWriter): void {
+    scratch.length = 0;
+    for (let index = 0; index < this.parts.length; index++) {
+      const { span, tellsKinds } = this.parts[index];
+      const start = scratch.length;
+      let tag = tellsKinds && span.kind === Kind.String ? Tag.String : Tag.Value;
+      if (span.kind <= Kind.Null) tag = Tag.Missing;
+      else if (span.kind === Kind.Number && decimal.read(input, span)) decimal.writeCanonical(scratch);
+      else if (!writeText(input, span, scratch)) {
+        tag = Tag.BrokenString;
+        writeCompact(input, span, scratch);
+      }
+      scratch.int32((scratch.length - start) * 4 + tag);
+    }
+    murmur128(scratch, this.seed, out);
+  }
+}

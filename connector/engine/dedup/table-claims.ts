@@ -1,0 +1,27 @@
+import { buffer } from "node:stream/consumers";
+import type { ClickHouse } from "../clickhouse/client.ts";
+import { qualified, type TableName } from "../clickhouse/sql.ts";
+import { WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
+import type { ClaimStore } from "./window.ts";
+
+/** Claims that are stored with their rows: atomic with the data, and cleared with it. */
+export function tableClaims(server: ClickHouse, table: TableName): ClaimStore {
+  const inRange = (fromMs: number, toMs: number) =>
+    `FROM ${qualified(table)} WHERE ${WINDOW_KEY} != 0 AND ${WINDOW_TIME} >= ${fromMs}` +
+    (Number.isFinite(toMs) ? ` AND ${WINDOW_TIME} < ${toMs}` : "");
+  const among = (keys: Buffer) =>
+    `AND ${WINDOW_KEY} GLOBAL IN (
+       SELECT reinterpretAsUInt128(substring(unhex('${keys.toString("hex")}'), number * 16 + 1, 16))
+       FROM numbers(${keys.length / 16}))`;
+  return {
+    async count(fromMs, toMs) {
+      const sql = `SELECT toFloat64(count()) AS claims ${inRange(fromMs, toMs)}`;
+      const [{ claims }] = await server.retrying(() => server.rows<{ claims: number }>(sql, { exclusiveTo: table }));
+      return claims;
+    },
+    load(fromMs, toMs, keys) {
+      const sql = `SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${inRange(fromMs, toMs)} ${keys ? among(keys) : ""} FORMAT RowBinary`;
+      return server.retrying(async () => buffer(await server.read(sql)));
+    },
+  };
+}

@@ -1,0 +1,122 @@
+import { ByteWriter } from "../records/byte-writer.ts";
+import type { RowBatch } from "../records/row-batch.ts";
+import { CLAIM_BYTES, claimTime, hasKey, WindowIndex } from "./window-index.ts";
+
+/** The claims of every stored row. Ranges include `fromMs` and exclude `toMs`. */
+export interface ClaimStore {
+  count(fromMs: number, toMs: number): Promise<number>;
+  /** The claims in a range, end to end: all of them, or those whose fingerprint is in `keys`. */
+  load(fromMs: number, toMs: number, keys?: Buffer): Promise<Buffer>;
+}
+
+/** How many claims all windows of a process may hold in memory together. */
+export class ClaimBudget {
+  held = 0;
+  /** Six million take about 210 MB. */
+  constructor(readonly claimsMax = 6_000_000) {}
+}
+
+const PREFETCH_ROWS = 64;
+
+/**
+ * Drops each row whose key a kept row has at a time less than the window away. The first row wins, and a duplicate does
+ * not extend the window. Memory is only a cache of the store, so the answer is exact however late a record comes.
+ */
+export class DedupWindow {
+  private index: WindowIndex;
+  /** Every stored claim from this time on is in the index. */
+  private floorMs = Number.POSITIVE_INFINITY;
+  private held = 0;
+
+  constructor(
+    private readonly windowMs: number,
+    private readonly store: ClaimStore,
+    private readonly budget: ClaimBudget,
+  ) {
+    this.index = new WindowIndex(windowMs);
+  }
+
+  /** Each row ends in its claim. Every earlier batch must be stored by now, and this one before the next call. */
+  async dropDuplicates(batch: RowBatch): Promise<void> {
+    const { bounds, rowCount } = batch;
+    const { view } = batch.out;
+    const [earliestMs, latestMs] = timeRange(batch);
+    if (earliestMs > latestMs) return;
+    const fromMs = earliestMs - this.windowMs + 1;
+    this.makeRoom(rowCount, fromMs);
+    if (fromMs < this.floorMs) await this.recall(batch, fromMs, latestMs + this.windowMs);
+
+    const { index } = this;
+    batch.keep((row) => {
+      if (row % PREFETCH_ROWS === 0) {
+        const stop = Math.min(rowCount, row + PREFETCH_ROWS);
+        for (let ahead = row; ahead < stop; ahead++) index.prefetch(view, bounds[ahead + 1] - CLAIM_BYTES);
+      }
+      const at = bounds[row + 1] - CLAIM_BYTES;
+      if (!hasKey(view, at)) return true;
+      if (index.conflicts(view, at)) return false;
+      index.add(view, at);
+      return true;
+    });
+    batch.duplicates += rowCount - batch.rowCount;
+    this.account();
+  }
+
+  /** Empties the cache. The store still knows what was stored. */
+  forget(): void {
+    this.index = new WindowIndex(this.windowMs);
+    this.floorMs = Number.POSITIVE_INFINITY;
+    this.account();
+  }
+
+  private account(): void {
+    this.budget.held += this.index.size - this.held;
+    this.held = this.index.size;
+  }
+
+  private makeRoom(count: number, neededFromMs: number): void {
+    const isOverBudget = () => this.budget.held + count > this.budget.claimsMax;
+    if ((isOverBudget() || !this.index.hasRoom(count)) && this.index.evictBefore(neededFromMs)) {
+      this.floorMs = Math.max(this.floorMs, neededFromMs);
+      this.account();
+    }
+    if (isOverBudget()) this.forget();
+  }
+
+  /** Brings in what the batch needs from below the floor: all of it if that fits, else only its own keys. */
+  private async recall(batch: RowBatch, fromMs: number, toMs: number): Promise<void> {
+    const stored = await this.store.count(fromMs, this.floorMs);
+    const fits = stored <= (this.budget.claimsMax - this.budget.held) / 2;
+    if (!fits) this.remember(await this.store.load(fromMs, Math.min(toMs, this.floorMs), this.keysBelowFloor(batch)));
+    else if (stored > 0) this.remember(await this.store.load(fromMs, this.floorMs));
+    if (fits) this.floorMs = fromMs;
+  }
+
+  private remember(claims: Buffer): void {
+    const view = new DataView(claims.buffer, claims.byteOffset, claims.length);
+    for (let at = 0; at < claims.length; at += CLAIM_BYTES) this.index.add(view, at);
+  }
+
+  private keysBelowFloor({ out, bounds, rowCount }: RowBatch): Buffer {
+    const keys = new ByteWriter();
+    for (let row = 0; row < rowCount; row++) {
+      const at = bounds[row + 1] - CLAIM_BYTES;
+      if (hasKey(out.view, at) && claimTime(out.view, at) - this.windowMs < this.floorMs)
+        keys.copy(out.view, at, at + 16);
+    }
+    return keys.written();
+  }
+}
+
+function timeRange({ out, bounds, rowCount }: RowBatch): [number, number] {
+  let earliestMs = Number.POSITIVE_INFINITY;
+  let latestMs = Number.NEGATIVE_INFINITY;
+  for (let row = 0; row < rowCount; row++) {
+    const at = bounds[row + 1] - CLAIM_BYTES;
+    if (!hasKey(out.view, at)) continue;
+    const timeMs = claimTime(out.view, at);
+    if (timeMs < earliestMs) earliestMs = timeMs;
+    if (timeMs > latestMs) latestMs = timeMs;
+  }
+  return [earliestMs, latestMs];
+}

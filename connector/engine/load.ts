@@ -1,0 +1,118 @@
+import type { TableWriter } from "./table-writer.ts";
+
+export interface Source<Chunk, Position> {
+  chunks: AsyncIterable<Chunk>;
+  /**
+   * Adds a chunk's records to their tables. Yields the position reached when a table has `rowsMax` rows, at the end of
+   * the chunk, and before it throws.
+   */
+  encode(chunk: Chunk): Iterable<Position>;
+}
+
+/** Keeps the record of what is stored. Batches reach it one at a time, in order. */
+export interface Ledger<Position> {
+  /** Called before any row up to `end` is sent. */
+  open?(end: Position): Promise<void>;
+  /** Called once every row up to `end` is durable. */
+  commit(end: Position): Promise<void>;
+}
+
+export interface BatchLimits {
+  /** For each table. */
+  rowsMax: number;
+  /** For all tables together. */
+  bytesMax: number;
+  delayMsMax: number;
+}
+
+const TABLES_AT_ONCE = 4;
+
+/** Lets every started action end before it reports a failure, so that nothing is left running. */
+async function runAll(actions: (() => Promise<void>)[]): Promise<void> {
+  const waiting = [...actions];
+  const work = async () => {
+    for (let action = waiting.shift(); action; action = waiting.shift()) {
+      await action().catch((error) => {
+        waiting.length = 0;
+        throw error;
+      });
+    }
+  };
+  for (const result of await Promise.allSettled(Array.from({ length: TABLES_AT_ONCE }, work))) {
+    if (result.status === "rejected") throw result.reason;
+  }
+}
+
+/**
+ * The load loop: encode a batch, store it, commit its position. The next batch is encoded meanwhile, and then the source
+ * waits, so memory is bounded by two batches. If the source fails, what it gave before is still stored and committed.
+ */
+export async function load<Chunk, Position>(
+  source: Source<Chunk, Position>,
+  tables: readonly TableWriter[],
+  ledger: Ledger<Position>,
+  limits: BatchLimits,
+): Promise<void> {
+  let storing = Promise.resolve();
+  let unsealed: { end: Position; timer: NodeJS.Timeout } | undefined;
+  let isDue = false;
+  let hasFailed = false;
+  let wake = () => {};
+
+  async function seal(): Promise<void> {
+    await storing;
+    if (!unsealed) return;
+    const { end, timer } = unsealed;
+    clearTimeout(timer);
+    unsealed = undefined;
+    isDue = false;
+    const stores = tables.flatMap((table) => table.seal() ?? []);
+    storing = (async () => {
+      await ledger.open?.(end);
+      await runAll(stores);
+      await ledger.commit(end);
+    })();
+    storing.catch(() => {
+      hasFailed = true;
+      wake();
+    });
+  }
+
+  function onDue(): void {
+    isDue = true;
+    wake();
+  }
+
+  /** Waits for the source, sealing on the timer meanwhile. A race against a lasting promise would leak. */
+  async function whileSealing<Result>(pending: Promise<Result>): Promise<Result> {
+    let hasSettled = false;
+    const onSettled = () => {
+      hasSettled = true;
+      wake();
+    };
+    pending.then(onSettled, onSettled);
+    for (;;) {
+      if (isDue || hasFailed) await seal();
+      else if (hasSettled) return pending;
+      else await new Promise<void>((resolve) => (wake = resolve));
+    }
+  }
+
+  const isFull = () =>
+    tables.some((table) => table.rowCount >= limits.rowsMax) ||
+    tables.reduce((bytes, table) => bytes + table.byteCount, 0) >= limits.bytesMax;
+
+  const chunks = source.chunks[Symbol.asyncIterator]();
+  try {
+    for (let next = await whileSealing(chunks.next()); !next.done; next = await whileSealing(chunks.next())) {
+      for (const end of source.encode(next.value)) {
+        unsealed = { end, timer: unsealed?.timer ?? setTimeout(onDue, limits.delayMsMax) };
+        if (isFull()) await seal();
+      }
+    }
+  } finally {
+    clearTimeout(unsealed?.timer);
+    await seal();
+    await storing;
+  }
+}

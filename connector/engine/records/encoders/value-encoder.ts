@@ -1,0 +1,149 @@
+import { ConfigError } from "../../../../spec/parse.ts";
+import type { ColumnType } from "../../tables/column-type.ts";
+import { ByteWriter } from "../byte-writer.ts";
+import { type JsonInput, Kind, Members, type Span } from "../json-input.ts";
+import { ObjectScanner } from "../object-scanner.ts";
+import { type Encode, Fit, type Reading } from "./encoder.ts";
+import { encodeJsonColumn } from "./json-column.ts";
+import { dateEncoder, timestampEncoder, timeTextEncoder } from "./moments.ts";
+import { decimalEncoder, encodeBool, floatEncoder, integerEncoder } from "./numbers.ts";
+import { encodeText, encodeUuid, enumEncoder, fixedStringEncoder, ipEncoder, jsonTextEncoder } from "./strings.ts";
+
+/** Writes any value, or the lack of one, as one column type. What does not fit becomes null, or the type's default. */
+export class ValueEncoder {
+  readonly nullable: boolean;
+  private readonly encode: Encode;
+  private readonly empty = new ByteWriter(32);
+
+  constructor(type: ColumnType, reading: Reading = "text") {
+    this.nullable = type.nullable;
+    this.encode = encoderFor(type, reading);
+    writeEmpty(type, this.empty);
+  }
+
+  write(input: JsonInput, span: Span, out: ByteWriter): Fit {
+    if (span.kind <= Kind.Null) {
+      out.append(this.empty);
+      return this.nullable || span.kind === Kind.Absent ? Fit.Exact : Fit.WrongKind;
+    }
+    const start = out.length;
+    if (this.nullable) out.byte(0);
+    const fit = this.encode(input, span, out);
+    if (fit >= Fit.WrongKind) {
+      out.length = start;
+      out.append(this.empty);
+    }
+    return fit;
+  }
+}
+
+function writeEmpty(type: ColumnType, out: ByteWriter): void {
+  if (type.nullable) out.byte(1);
+  else if (type.kind === "tuple") for (const element of type.elements) writeEmpty(element.type, out);
+  else if (type.kind === "json") out.string("{}");
+  else if (type.kind === "enum") {
+    const first = Math.min(...type.members.values());
+    out.byte(first);
+    if (type.bytes === 2) out.byte(first >> 8);
+  } else out.zeros("bytes" in type ? type.bytes : 1);
+}
+
+const STRING_ENCODERS: Partial<Record<Reading, Encode>> = {
+  json: jsonTextEncoder(),
+  object: jsonTextEncoder(Kind.Object),
+  array: jsonTextEncoder(Kind.Array),
+  time: timeTextEncoder(false),
+  zonedTime: timeTextEncoder(true),
+};
+
+function encoderFor(type: ColumnType, reading: Reading): Encode {
+  switch (type.kind) {
+    case "bool":
+      return encodeBool;
+    case "integer":
+      return integerEncoder(type.bytes * 8, type.signed);
+    case "float":
+      return floatEncoder(type.bytes * 8);
+    case "decimal":
+      return decimalEncoder(type.precision, type.scale, type.bytes);
+    case "date":
+      return dateEncoder(type.bytes === 4, reading);
+    case "timestamp":
+      return timestampEncoder(type.precision, reading);
+    case "string":
+      return STRING_ENCODERS[reading] ?? encodeText;
+    case "fixedString":
+      return fixedStringEncoder(type.bytes);
+    case "enum":
+      return enumEncoder(type.bytes * 8, type.members);
+    case "uuid":
+      return encodeUuid;
+    case "ip":
+      return ipEncoder(type.bytes === 4 ? 4 : 6);
+    case "json":
+      return encodeJsonColumn;
+    case "array":
+      return arrayEncoder(new ValueEncoder(type.element));
+    case "map":
+      return mapEncoder(new ValueEncoder(type.key), new ValueEncoder(type.value));
+    case "tuple":
+      return tupleEncoder(type.elements);
+    case "other":
+      throw new ConfigError(`Weir cannot write the type ${type.text}.`);
+  }
+}
+
+/** An element that can be null is nulled alone. One that cannot would pass for a real zero, so the whole value goes. */
+function writeElement(encoder: ValueEncoder, input: JsonInput, span: Span, out: ByteWriter): Fit {
+  const fit = encoder.write(input, span, out);
+  return encoder.nullable ? Math.min(fit, Fit.Altered) : fit;
+}
+
+function collectionEncoder(
+  kind: Kind,
+  writeMember: (input: JsonInput, members: Members, out: ByteWriter) => Fit,
+): Encode {
+  const members = new Members();
+  return (input, span, out) => {
+    if (span.kind !== kind) return Fit.WrongKind;
+    const countAt = out.openCount((span.end - span.start) >> 1);
+    let fit = Fit.Exact;
+    let count = 0;
+    for (members.open(input, span); members.next(input); count++) fit = Math.max(fit, writeMember(input, members, out));
+    out.closeCount(countAt, count);
+    return fit;
+  };
+}
+
+const arrayEncoder = (element: ValueEncoder) =>
+  collectionEncoder(Kind.Array, (input, members, out) => writeElement(element, input, members.value, out));
+
+const mapEncoder = (key: ValueEncoder, value: ValueEncoder) =>
+  collectionEncoder(Kind.Object, (input, members, out) =>
+    Math.max(key.write(input, members.key, out), writeElement(value, input, members.value, out)),
+  );
+
+/** From an array by position, or from an object by name. */
+function tupleEncoder(elements: { name: string; type: ColumnType }[]): Encode {
+  const encoders = elements.map(({ type }) => new ValueEncoder(type));
+  const scanner = new ObjectScanner();
+  const fields = elements.map(({ name }) => scanner.field([name]));
+  const members = new Members();
+  return (input, span, out) => {
+    if (span.kind !== Kind.Object && span.kind !== Kind.Array) return Fit.WrongKind;
+    const byName = span.kind === Kind.Object;
+    let unused = 0;
+    for (members.open(input, span); members.next(input); ) unused++;
+    if (!byName && unused !== elements.length) return Fit.WrongKind;
+    scanner.clear();
+    if (byName) scanner.scan(input, span.start, 0);
+    members.open(input, span);
+    let fit = Fit.Exact;
+    for (let index = 0; index < encoders.length; index++) {
+      const element = !byName && members.next(input) ? members.value : fields[index];
+      if (element.kind !== Kind.Absent) unused--;
+      fit = Math.max(fit, writeElement(encoders[index], input, element, out));
+    }
+    return unused > 0 ? Math.max(fit, Fit.Altered) : fit;
+  };
+}

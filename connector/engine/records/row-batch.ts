@@ -1,0 +1,64 @@
+import { ByteWriter } from "./byte-writer.ts";
+import { ID_LENGTH, ID_SUFFIX_LENGTH } from "./row-ids.ts";
+
+/** The body of one insert: a header, then rows that each begin with their id. */
+export class RowBatch {
+  readonly out = new ByteWriter();
+  rowCount = 0;
+  /** How many rows the window has dropped. */
+  duplicates = 0;
+  /** Row i lies from bounds[i] to bounds[i + 1]. */
+  bounds = new Uint32Array(64);
+
+  constructor(columns: readonly { name: string; type: string }[]) {
+    this.out.varint(columns.length);
+    for (const { name } of columns) this.out.string(name);
+    for (const { type } of columns) this.out.string(type);
+    this.bounds[0] = this.out.length;
+  }
+
+  endRow(): void {
+    if (this.rowCount + 1 === this.bounds.length) {
+      const grown = new Uint32Array(this.bounds.length * 2);
+      grown.set(this.bounds);
+      this.bounds = grown;
+    }
+    this.bounds[++this.rowCount] = this.out.length;
+  }
+
+  idOf(row: number): string {
+    const start = this.bounds[row] + 1;
+    return this.out.bytes.toString("latin1", start, start + ID_LENGTH);
+  }
+
+  get idSuffix(): string {
+    return this.idOf(0).slice(-ID_SUFFIX_LENGTH);
+  }
+
+  /** Drops the rows that `isKept` refuses. It is asked once for each row, in order, while that row is still in place. */
+  keep(isKept: (row: number) => boolean): void {
+    const { bounds, rowCount, out } = this;
+    let kept = 0;
+    let runStart = bounds[0];
+    let gap = 0;
+    for (let row = 0; row < rowCount; row++) {
+      if (isKept(row)) {
+        bounds[kept++] = bounds[row] - gap;
+        continue;
+      }
+      if (gap > 0) out.bytes.copyWithin(runStart - gap, runStart, bounds[row]);
+      runStart = bounds[row + 1];
+      gap += runStart - bounds[row];
+    }
+    if (gap > 0) out.bytes.copyWithin(runStart - gap, runStart, out.length);
+    out.length -= gap;
+    bounds[kept] = out.length;
+    this.rowCount = kept;
+  }
+
+  clear(): void {
+    this.rowCount = 0;
+    this.duplicates = 0;
+    this.out.length = this.bounds[0];
+  }
+}

@@ -1,0 +1,119 @@
+import { KeyFingerprint } from "../dedup/fingerprint.ts";
+import { CLAIM_BYTES } from "../dedup/window-index.ts";
+import { parseColumnType } from "../tables/column-type.ts";
+import { ROW_IDENTITY, WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
+import { ByteWriter } from "./byte-writer.ts";
+import { Fit, type Reading } from "./encoders/encoder.ts";
+import { ValueEncoder } from "./encoders/value-encoder.ts";
+import { type JsonInput, Kind, Span } from "./json-input.ts";
+import { MomentReader } from "./moment-reader.ts";
+import { ObjectScanner } from "./object-scanner.ts";
+import { ID_LENGTH } from "./row-ids.ts";
+
+export type Path = readonly string[];
+
+/** A column that is filled from a field of the record. */
+export interface FieldColumn {
+  name: string;
+  type: string;
+  path: Path;
+  reading: Reading;
+}
+
+export interface RowShape {
+  fields: readonly FieldColumn[];
+  /** The columns of the primary key, in dedupe mode. */
+  key: readonly string[];
+  window?: { key: readonly Path[]; timePath?: Path };
+  /** The field that marks a delete, which the window never drops. */
+  deletedPath?: Path;
+}
+
+const moment = new MomentReader();
+const fingerprintBytes = new ByteWriter(16);
+
+/** Writes the record that `scanner` last read as RowBinary: first its fields, then the columns that Weir adds. */
+export class RowEncoder {
+  readonly scanner = new ObjectScanner();
+  /** The columns of `writeKeys`. */
+  readonly keyColumns: { name: string; type: string }[] = [];
+  /** The fields of the last row that were not stored as they came, by index, and how each fared. */
+  changeCount = 0;
+  readonly changedFields: Int32Array;
+  readonly changedFits: Uint8Array;
+
+  private readonly columns: { span: Span; encoder: ValueEncoder }[];
+  private readonly isKey: boolean[];
+  private readonly keySize: number;
+  private readonly identity: KeyFingerprint | undefined;
+  private readonly windowKey: KeyFingerprint | undefined;
+  private readonly time: Span;
+  private readonly deleted: Span;
+
+  constructor({ fields, key, window, deletedPath }: RowShape) {
+    const { scanner } = this;
+    this.columns = fields.map(({ path, type, reading }) => ({
+      span: scanner.field(path),
+      encoder: new ValueEncoder(parseColumnType(type), reading),
+    }));
+    this.changedFields = new Int32Array(fields.length);
+    this.changedFits = new Uint8Array(fields.length);
+    this.isKey = fields.map(({ name }) => key.includes(name));
+    this.keySize = key.length;
+
+    const keyPart = (path: Path) => {
+      const field = fields.find((candidate) => candidate.path.length === 1 && candidate.path[0] === path[0]);
+      return { path, span: scanner.field(path), tellsKinds: field?.reading === "json" };
+    };
+    const keyPaths = key.flatMap((name) => fields.filter((field) => field.name === name).map(({ path }) => path));
+    this.identity = key.length > 0 ? new KeyFingerprint(keyPaths.map(keyPart)) : undefined;
+    this.windowKey = window && new KeyFingerprint(window.key.map(keyPart));
+    this.time = window?.timePath ? scanner.field(window.timePath) : new Span();
+    this.deleted = deletedPath ? scanner.field(deletedPath) : new Span();
+    if (this.identity) this.keyColumns.push({ name: ROW_IDENTITY, type: "String" });
+    if (window) this.keyColumns.push({ name: WINDOW_KEY, type: "UInt128" }, { name: WINDOW_TIME, type: "Int64" });
+  }
+
+  writeFields(input: JsonInput, out: ByteWriter): void {
+    const { columns } = this;
+    let changeCount = 0;
+    for (let index = 0; index < columns.length; index++) {
+      const { span, encoder } = columns[index];
+      // A key column's default must not pass for a real value, so a missing key is recorded as a null one is.
+      if (span.kind === Kind.Absent && this.isKey[index]) span.kind = Kind.Null;
+      const fit = encoder.write(input, span, out);
+      if (fit !== Fit.Exact) {
+        this.changedFields[changeCount] = index;
+        this.changedFits[changeCount++] = fit;
+      }
+    }
+    this.changeCount = changeCount;
+  }
+
+  /** `rowStart` is where the row's id lies in `out`. `arrivalMs` stands in for a time field that cannot be read. */
+  writeKeys(input: JsonInput, out: ByteWriter, rowStart: number, arrivalMs: number): void {
+    if (this.identity !== undefined) this.writeIdentity(this.identity, input, out, rowStart);
+    const { windowKey, time } = this;
+    if (windowKey === undefined) return;
+    if (windowKey.missingParts() > 0 || this.deleted.kind > Kind.Null) {
+      out.zeros(CLAIM_BYTES);
+      return;
+    }
+    windowKey.write(input, out);
+    const hasTime = time.kind > Kind.Null && (moment.read(input, time) || moment.readEpoch(input, time));
+    out.int64(hasTime ? moment.epochMs : arrivalMs);
+  }
+
+  /** Empty while the key columns hold the key exactly. Otherwise it keeps apart the rows that they would merge. */
+  private writeIdentity(identity: KeyFingerprint, input: JsonInput, out: ByteWriter, rowStart: number): void {
+    let isExact = true;
+    for (let change = 0; change < this.changeCount; change++) isExact &&= !this.isKey[this.changedFields[change]];
+    if (isExact) out.byte(0);
+    else if (identity.missingParts() === this.keySize) out.copy(out.view, rowStart, rowStart + 1 + ID_LENGTH);
+    else {
+      fingerprintBytes.length = 0;
+      identity.write(input, fingerprintBytes);
+      out.string(fingerprintBytes.written().toString("hex"));
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { randomUUID } from "node:crypto";
+import { ByteWriter } from "./byte-writer.ts";
+
+export const ID_LENGTH = 36;
+/** The last 62 bits of an id, with the dashes around them. */
+export const ID_SUFFIX_LENGTH = 18;
+const COUNTER_OFFSET = 1 + 14;
+const COUNTS = 4096;
+const COUNTER_WORDS = Int32Array.from({ length: COUNTS }, (_, count) =>
+  Buffer.from((0x7000 + count).toString(16)).readInt32LE(),
+);
+
+/**
+ * Writes UUIDs of version 7 as text. The time and a counter order a table's rows by arrival; the random part is drawn
+ * once per batch, so it says which batch a row came from.
+ */
+export class RowIds {
+  private readonly template = new ByteWriter(256);
+  private timeMs = 0;
+  private count = COUNTS;
+  private suffix = "";
+
+  startBatch(): void {
+    this.suffix = randomUUID().slice(-ID_SUFFIX_LENGTH);
+    this.count = COUNTS;
+  }
+
+  write(out: ByteWriter): void {
+    if (this.count === COUNTS) this.tick();
+    const start = out.length;
+    out.append(this.template);
+    out.view.setInt32(start + COUNTER_OFFSET, COUNTER_WORDS[this.count++], true);
+  }
+
+  private tick(): void {
+    this.timeMs = Math.max(Date.now(), this.timeMs + 1);
+    this.count = 0;
+    const time = this.timeMs.toString(16).padStart(12, "0");
+    this.template.length = 0;
+    this.template.string(`${time.slice(0, 8)}-${time.slice(8)}-7000${this.suffix}`);
+  }
+}

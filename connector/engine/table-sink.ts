@@ -1,0 +1,73 @@
+import type { ClickHouse } from "./clickhouse/client.ts";
+import { batchFilter, type InsertTarget, insertOnce } from "./clickhouse/insert.ts";
+import { identifier, literal, qualified } from "./clickhouse/sql.ts";
+import { tableClaims } from "./dedup/table-claims.ts";
+import { type ClaimBudget, DedupWindow } from "./dedup/window.ts";
+import type { RowBatch } from "./records/row-batch.ts";
+import { ID_SUFFIX_LENGTH } from "./records/row-ids.ts";
+import type { Sink } from "./table-writer.ts";
+import { type DesignedTable, rowsCanMove, type TableSpec } from "./tables/design.ts";
+import { cancelMovedRows } from "./tables/moved-rows.ts";
+import { Site } from "./tables/site.ts";
+import { applyChange } from "./tables/steps.ts";
+
+export interface TableSinkOptions {
+  site: Site;
+  spec: TableSpec;
+  definition: DesignedTable;
+  columns: string[];
+  window?: { windowMs: number; budget: ClaimBudget };
+}
+
+/** Stores batches in one of Weir's tables: drops repeats, inserts once, and cancels rows that have moved. */
+export class TableSink implements Sink {
+  private readonly server: ClickHouse;
+  private readonly target: InsertTarget;
+  private readonly window: DedupWindow | undefined;
+
+  constructor(private readonly options: TableSinkOptions) {
+    const { site, spec, definition, columns, window } = options;
+    this.server = site.server;
+    this.target = {
+      table: spec.table,
+      columns,
+      rowId: spec.rowId,
+      trustsTokens: definition.replicated,
+      landsWhole: !definition.partitionBy && !site.sharded,
+    };
+    this.window = window && new DedupWindow(window.windowMs, tableClaims(this.server, spec.table), window.budget);
+  }
+
+  /** A crash may have come between the last insert and its cancellations. */
+  async recover(): Promise<void> {
+    if (!rowsCanMove(this.options.definition)) return;
+    const rowId = identifier(this.target.rowId);
+    const sql = `SELECT max(${rowId}) AS id FROM ${qualified(this.target.table)}`;
+    const [{ id }] = await this.server.retrying(() => this.server.rows<{ id: string }>(sql));
+    if (id) await this.cancelMoved(`endsWith(${rowId}, ${literal(id.slice(-ID_SUFFIX_LENGTH))})`);
+  }
+
+  async store(batch: RowBatch): Promise<void> {
+    await this.window?.dropDuplicates(batch);
+    if (batch.rowCount === 0) return;
+    const inBatch = batchFilter(this.target.rowId, batch);
+    await insertOnce(this.server, this.target, batch);
+    if (rowsCanMove(this.options.definition)) await this.cancelMoved(inBatch);
+  }
+
+  /** Makes the table again, empty, after someone dropped it. */
+  async recreate(): Promise<void> {
+    const { site, spec, definition } = this.options;
+    await applyChange(this.server, spec.table, async () => {
+      const siteNow = await Site.open(this.server, site.database);
+      return { steps: [...siteNow.createDatabase(), ...siteNow.create(spec.table, definition)] };
+    });
+    this.window?.forget();
+  }
+
+  private async cancelMoved(filter: string): Promise<void> {
+    const { site, spec, definition } = this.options;
+    const steps = [...site.catchUp(spec.table), cancelMovedRows(spec.table, definition, filter)];
+    await applyChange(this.server, spec.table, async () => ({ steps }));
+  }
+}

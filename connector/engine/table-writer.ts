@@ -1,0 +1,67 @@
+import type { ByteWriter } from "./records/byte-writer.ts";
+import { RowBatch } from "./records/row-batch.ts";
+import { RowIds } from "./records/row-ids.ts";
+
+export interface Sink {
+  /** Resolves once the rows are durable, or counted in `batch.duplicates`. It uses the batch up. */
+  store(batch: RowBatch): Promise<void>;
+}
+
+/** Gathers one table's rows into batches. One batch fills while the one before it is being stored. */
+export class TableWriter {
+  written = 0;
+  duplicates = 0;
+  private batch: RowBatch;
+  private spare: RowBatch | undefined;
+  private readonly ids = new RowIds();
+
+  /** The first of `columns` takes the row's id. */
+  constructor(
+    private readonly columns: readonly { name: string; type: string }[],
+    private readonly sink: Sink,
+  ) {
+    this.batch = new RowBatch(columns);
+    this.ids.startBatch();
+  }
+
+  get rowCount(): number {
+    return this.batch.rowCount;
+  }
+
+  get byteCount(): number {
+    return this.batch.out.length;
+  }
+
+  /** Writes the row's id. The caller writes the other columns, then calls `endRow`. */
+  beginRow(): ByteWriter {
+    this.ids.write(this.batch.out);
+    return this.batch.out;
+  }
+
+  endRow(): void {
+    this.batch.endRow();
+  }
+
+  /** Closes the open batch, and returns the action that stores it. */
+  seal(): (() => Promise<void>) | undefined {
+    const sealed = this.batch;
+    const { rowCount } = sealed;
+    // Buffers are reused only by a table that stays busy: with many tables, idle ones would pile them up.
+    if (rowCount === 0) {
+      if (sealed.out.bytes.length > 4 * sealed.out.length + 4096) this.batch = new RowBatch(this.columns);
+      this.spare = undefined;
+      return undefined;
+    }
+    this.batch = this.spare ?? new RowBatch(this.columns);
+    this.spare = undefined;
+    this.ids.startBatch();
+    const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
+    return async () => {
+      await this.sink.store(sealed);
+      this.duplicates += sealed.duplicates;
+      this.written += rowCount - sealed.duplicates;
+      sealed.clear();
+      if (isWellUsed) this.spare = sealed;
+    };
+  }
+}

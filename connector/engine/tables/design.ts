@@ -1,0 +1,195 @@
+import { isDeepStrictEqual } from "node:util";
+import { identifier, mentions, type TableName, unquote } from "../clickhouse/sql.ts";
+import { asNullable, parseColumnType } from "./column-type.ts";
+import {
+  type ColumnDefinition,
+  findColumn,
+  isComputed,
+  layoutClause,
+  splitComment,
+  type TableDefinition,
+} from "./definition.ts";
+import { DEDUPE_COLUMNS, DELETED, type Layout, ROW_IDENTITY, VERSION, WINDOW_KEY, WINDOW_TIME } from "./layout.ts";
+import { nullSafeTtl } from "./ttl.ts";
+import { versionColumn } from "./version.ts";
+
+export interface ColumnSpec {
+  name: string;
+  type: string;
+  /** The user named this type, so no near match will do. */
+  chosen?: boolean;
+  /** For a hidden column that holds a nested key or cursor: where its value lies in another column. */
+  within?: { column: string; path: readonly string[] };
+}
+
+/** The table that a stream needs. */
+export interface TableSpec {
+  table: TableName;
+  /** The column that says which batch a row came from. */
+  rowId: string;
+  columns: ColumnSpec[];
+  /** The sort key of an append table, unless the user gives one. */
+  defaultOrder: string[];
+  layout: Omit<Layout, "serial" | "cluster">;
+}
+
+export type DesignedTable = TableDefinition & { layout: Layout };
+
+export const isDedupe = (layout: Pick<Layout, "key">) => layout.key.length > 0;
+export const sameKey = (a: Layout, b: Layout) => isDeepStrictEqual(a.key, b.key);
+
+/** For a table from before Weir: what its engine and sort key amount to. */
+export function layoutOf(existing: TableDefinition, spec: TableSpec): Layout {
+  if (existing.layout) return existing.layout;
+  const sortKey = existing.orderBy.map(unquote).filter((name) => name !== ROW_IDENTITY);
+  const isWantedKey = isDeepStrictEqual(sortKey.toSorted(), spec.layout.key.toSorted());
+  const key = existing.engine !== "ReplacingMergeTree" ? [] : isWantedKey ? spec.layout.key : sortKey;
+  return { key, version: existing.engineArguments.map(unquote), windowed: false, renamed: [], serial: 0 };
+}
+
+/** An existing type stands if it differs only by tuning: LowCardinality, a time zone, precision or scale. */
+function settleType(wanted: ColumnSpec, existing: string): string {
+  if (wanted.chosen) return wanted.type;
+  const [have, want] = [parseColumnType(existing), parseColumnType(wanted.type)];
+  const isTuned =
+    have.kind === want.kind && (["decimal", "json"].includes(have.kind) || existing.includes("DateTime64"));
+  if (have.text !== want.text && !isTuned) return wanted.type;
+  if (have.nullable === want.nullable) return existing;
+  return want.nullable ? asNullable(existing) : have.text;
+}
+
+function designColumns(spec: TableSpec, existing: TableDefinition | undefined): ColumnDefinition[] {
+  const before = existing && layoutOf(existing, spec);
+  const added = spec.columns
+    .filter(({ name }) => !findColumn(existing, name))
+    .map(({ name, type, within }) => ({
+      name,
+      type,
+      clauses: within ? `MATERIALIZED defaultValueOfTypeName('${type}')` : "",
+    }));
+  const kept = (existing?.columns ?? [])
+    .filter(({ name }) => !DEDUPE_COLUMNS.includes(name))
+    .map((column) => {
+      const wanted = spec.columns.find(({ name }) => name === column.name);
+      if (isComputed(column) && !wanted?.within) return column;
+      if (wanted) return { ...column, type: settleType(wanted, column.type) };
+      // A key or cursor that the source dropped must not read as zero in new rows.
+      const wasRequired = before && [...before.key, ...before.version].includes(column.name);
+      return wasRequired ? { ...column, type: asNullable(column.type) } : column;
+    });
+  return [...kept, ...added];
+}
+
+function helperColumns(spec: TableSpec, columns: ColumnDefinition[]): ColumnDefinition[] {
+  const { version, deletes, windowed } = spec.layout;
+  const helpers: ColumnDefinition[] = [];
+  if (isDedupe(spec.layout)) {
+    const position = version.flatMap((name) => columns.filter((column) => column.name === name));
+    const isDeleted = deletes?.hard ? `isNotNull(${identifier(deletes.column)})` : "0";
+    helpers.push(
+      { name: ROW_IDENTITY, type: "String", clauses: "MATERIALIZED ''" },
+      { name: DELETED, type: "UInt8", clauses: `MATERIALIZED ${isDeleted}` },
+      versionColumn(
+        position,
+        spec.rowId,
+        columns.find(({ name }) => name === deletes?.column),
+      ),
+    );
+  }
+  if (windowed && !columns.some(({ name }) => name === WINDOW_KEY)) {
+    helpers.push(
+      { name: WINDOW_KEY, type: "UInt128", clauses: "MATERIALIZED 0 CODEC(NONE)" },
+      { name: WINDOW_TIME, type: "Int64", clauses: "MATERIALIZED 0" },
+    );
+  }
+  return helpers;
+}
+
+/** In dedupe mode the sort key is the row's identity, so it always ends in the primary key. */
+function designOrder(spec: TableSpec, existing: TableDefinition | undefined, layout: Layout) {
+  const before = existing && layoutOf(existing, spec);
+  const keepsOwn = existing && before && !layout.orderBy && !before.orderBy && sameKey(before, layout);
+  const chosen = keepsOwn ? existing.orderBy : (layout.orderBy ?? (isDedupe(layout) ? [] : spec.defaultOrder));
+  const own = keepsOwn ? { primaryKey: existing.primaryKey, sampleBy: existing.sampleBy } : {};
+  if (!isDedupe(layout)) return { ...own, orderBy: chosen };
+  const leading = chosen.filter((item) => unquote(item) !== ROW_IDENTITY);
+  const indexed = [...leading, ...layout.key.filter((name) => !leading.map(unquote).includes(name)).map(identifier)];
+  return { ...own, orderBy: [...indexed, ROW_IDENTITY], primaryKey: own.primaryKey ?? `(${indexed.join(", ")})` };
+}
+
+export const nameOfExtra = (extra: string) => extra.split(" ", 2).join(" ");
+export const nameOfSetting = (setting: string) => setting.split(" ", 1)[0];
+
+/** Tokens do nothing on a plain MergeTree without this. */
+const TOKEN_WINDOW = "non_replicated_deduplication_window";
+const TOKEN_WINDOW_BLOCKS = 10_000;
+
+function designSettings(existing: TableDefinition | undefined, hasOwnKeys: boolean): string[] {
+  const isTooSmall = (setting: string) =>
+    nameOfSetting(setting) === TOKEN_WINDOW && Number(setting.split("=")[1]) < TOKEN_WINDOW_BLOCKS;
+  const kept = (existing?.settings ?? []).filter((setting) => !isTooSmall(setting));
+  const needed = [`${TOKEN_WINDOW} = ${TOKEN_WINDOW_BLOCKS}`, ...(hasOwnKeys ? ["allow_nullable_key = 1"] : [])];
+  return [...kept, ...needed.filter((setting) => !kept.map(nameOfSetting).includes(nameOfSetting(setting)))];
+}
+
+/** Whether a key's rows can lie in different places, where merges would never bring them together. */
+export function rowsCanMove({ columns, orderBy, partitionBy, layout }: DesignedTable): boolean {
+  const place = [...orderBy, partitionBy].join(" ");
+  const isFixed = (name: string) => name === ROW_IDENTITY || layout.key.includes(name);
+  return isDedupe(layout) && columns.some(({ name }) => !isFixed(name) && mentions(place, name));
+}
+
+function ownIndexes(spec: TableSpec, table: DesignedTable): string[] {
+  const index = (name: string, columns: string[]) =>
+    `INDEX ${name} (${columns.map(identifier).join(", ")}) TYPE minmax GRANULARITY 1`;
+  return [
+    // These keep the questions that Weir asks of a table from reading all of it.
+    ...(unquote(table.orderBy[0] ?? "") === spec.rowId ? [] : [index("_weir_by_id", [spec.rowId])]),
+    ...(findColumn(table, WINDOW_TIME) ? [index("_weir_by_time", [WINDOW_TIME])] : []),
+    ...(rowsCanMove(table) ? [index("_weir_by_key", table.layout.key)] : []),
+  ];
+}
+
+/** The definition that `spec` calls for, with all that the user added to `existing` and every column that it has. */
+export function designTable(
+  spec: TableSpec,
+  existing: TableDefinition | undefined,
+  site: { cluster: string | undefined; replicated: boolean },
+  serial: number,
+): DesignedTable {
+  const layout = { ...spec.layout, cluster: site.cluster, serial };
+  const dataColumns = designColumns(spec, existing).map((column) => {
+    if (column.name !== spec.rowId) return column;
+    const { before, after } = splitComment(column.clauses);
+    return { ...column, clauses: [before.trim(), layoutClause(layout), after.trim()].join(" ").trim() };
+  });
+  const columns = [...dataColumns, ...helperColumns(spec, dataColumns)];
+  const own = (clause: "partitionBy" | "ttl") =>
+    existing?.layout?.[clause] === undefined ? existing?.[clause] : undefined;
+  const table: DesignedTable = {
+    columns,
+    extras: existing?.extras.filter((extra) => !extra.startsWith("INDEX _weir_")) ?? [],
+    engine: isDedupe(layout) ? "ReplacingMergeTree" : "MergeTree",
+    engineArguments: isDedupe(layout) ? [VERSION, DELETED] : [],
+    replicated: site.replicated || Boolean(existing?.replicated),
+    ...designOrder(spec, existing, layout),
+    partitionBy: layout.partitionBy ? `(${layout.partitionBy})` : own("partitionBy"),
+    ttl: layout.ttl ? nullSafeTtl(layout.ttl, columns) : own("ttl"),
+    settings: [],
+    comment: existing?.comment,
+    layout,
+  };
+  table.extras.push(...ownIndexes(spec, table));
+  table.settings = designSettings(existing, Boolean(layout.orderBy ?? layout.partitionBy));
+  // ReplacingMergeTree takes projections only if told what to do with them on a merge.
+  const lacksMode = !table.settings.map(nameOfSetting).includes("deduplicate_merge_projection_mode");
+  if (
+    isDedupe(layout) &&
+    existing?.engine === "MergeTree" &&
+    lacksMode &&
+    table.extras.some((extra) => extra.startsWith("PROJECTION"))
+  ) {
+    table.settings.push("deduplicate_merge_projection_mode = 'rebuild'");
+  }
+  return table;
+}

@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from "node:util";
+import { identifier, literal, mentions } from "../clickhouse/sql.ts";
+import { parseColumnType } from "./column-type.ts";
+import { isWidening } from "./conversion.ts";
+import { type ColumnDefinition, findColumn, formatColumn, type TableDefinition } from "./definition.ts";
+import { type DesignedTable, designTable, isDedupe, layoutOf, nameOfExtra, sameKey, type TableSpec } from "./design.ts";
+import { DEDUPE_COLUMNS, formatLayout, ROW_IDENTITY, VERSION } from "./layout.ts";
+import { planRebuild, relinkSteps, type TablePlan } from "./rebuild.ts";
+import { type Site, type Step, scratchName } from "./site.ts";
+
+function retyped(
+  existing: TableDefinition,
+  wanted: TableDefinition,
+): { from: ColumnDefinition; to: ColumnDefinition }[] {
+  return wanted.columns.flatMap((to) => {
+    const from = findColumn(existing, to.name);
+    return from && from.type !== to.type && !DEDUPE_COLUMNS.includes(to.name) ? [{ from, to }] : [];
+  });
+}
+
+/** ALTER cannot retype a column that a key, an index or a TTL is made from. */
+function canAlterTypes(existing: TableDefinition, wanted: DesignedTable): boolean {
+  const pinning = [...existing.orderBy, existing.partitionBy, existing.ttl, ...existing.extras].join(" ");
+  const ranking = [...wanted.layout.version, wanted.layout.deletes?.column];
+  return retyped(existing, wanted).every(({ from, to }) => {
+    const ranksAlike = parseColumnType(from.type).text === parseColumnType(to.type).text;
+    const isPinned = mentions(pinning, from.name) || (ranking.includes(from.name) && !ranksAlike);
+    return isWidening(from.type, to.type) && !isPinned;
+  });
+}
+
+function addedExtras(existing: TableDefinition, wanted: TableDefinition): string[] {
+  const present = existing.extras.map(nameOfExtra);
+  return wanted.extras.filter((extra) => !present.includes(nameOfExtra(extra))).map((extra) => `ADD ${extra}`);
+}
+
+/** The changes that ALTER can make. `existing` must have the engine and the keys of `wanted`. */
+function alterSteps(site: Site, spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Step[] {
+  const { table } = spec;
+  const added = wanted.columns.filter(({ name }) => !findColumn(existing, name));
+  const setsTtl = existing.layout?.ttl !== wanted.layout.ttl && (wanted.ttl ?? existing.ttl);
+  const newSettings = wanted.settings.filter(
+    (setting) => !existing.settings.includes(setting) && !setting.startsWith("allow_nullable_key"),
+  );
+  const layout = formatLayout(wanted.layout);
+  return [
+    ...site.alter(table, [
+      ...added.map((column) => `ADD COLUMN IF NOT EXISTS ${formatColumn(column)}`),
+      ...retyped(existing, wanted).map(({ to }) => `MODIFY COLUMN ${identifier(to.name)} ${to.type}`),
+      ...addedExtras(existing, wanted),
+    ]),
+    ...site.alter(table, newSettings.length > 0 ? [`MODIFY SETTING ${newSettings.join(", ")}`] : []),
+    ...site.alter(table, setsTtl ? [wanted.ttl ? `MODIFY TTL ${wanted.ttl}` : "REMOVE TTL"] : []),
+    // Last, so that a change that was cut short is planned again.
+    ...site.alter(
+      table,
+      existing.layout && formatLayout(existing.layout) === layout
+        ? []
+        : [`COMMENT COLUMN ${identifier(spec.rowId)} ${literal(layout)}`],
+    ),
+  ];
+}
+
+/** Gives a dedupe table from before Weir its version column, without rewriting its rows. */
+function adoptionSteps(site: Site, spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Step[] {
+  // An attempt that was cut short may have left a version column for another cursor.
+  const leftover = findColumn(existing, VERSION) ? [`DROP COLUMN ${VERSION}`] : [];
+  const present = (name: string) => (name === VERSION ? undefined : findColumn(existing, name));
+  const columns = wanted.columns.map((column) => ({ ...column, type: present(column.name)?.type ?? column.type }));
+  const relinked = { ...wanted, columns };
+  // A column can join the sort key only as it is added, and only without a default.
+  const addition = (column: ColumnDefinition) =>
+    column.name === ROW_IDENTITY
+      ? [`ADD COLUMN ${ROW_IDENTITY} String`, `MODIFY ORDER BY (${wanted.orderBy.join(", ")})`]
+      : [`ADD COLUMN ${formatColumn(column)}`];
+  return [
+    ...site.alter(spec.table, leftover),
+    ...site.alter(spec.table, [
+      ...columns.filter(({ name }) => !present(name)).flatMap(addition),
+      ...addedExtras(existing, wanted),
+    ]),
+    ...relinkSteps(site, spec, relinked),
+    ...alterSteps(site, spec, relinked, wanted),
+  ];
+}
+
+/** The steps that bring the table `existing`, or none, to what `spec` needs. An unchanged table gets none. */
+export async function planTable(
+  site: Site,
+  spec: TableSpec,
+  existing: TableDefinition | undefined,
+  serial = existing?.layout?.serial ?? 0,
+): Promise<TablePlan> {
+  const { table } = spec;
+  const wanted = designTable(spec, existing, site, serial);
+  const cleanUp = await site.dropIfPresent(scratchName(table));
+  const planned = (steps: Step[]) => ({ steps: [...cleanUp, ...steps], definition: wanted, warnings: [] });
+  if (!existing) return planned([...site.createDatabase(), ...site.create(table, wanted)]);
+
+  const before = layoutOf(existing, spec);
+  const after = wanted.layout;
+  const keepsRowsInPlace =
+    existing.engine === wanted.engine &&
+    sameKey(before, after) &&
+    isDeepStrictEqual([before.orderBy, before.partitionBy], [after.orderBy, after.partitionBy]) &&
+    canAlterTypes(existing, wanted);
+  const ranksAlike = isDeepStrictEqual([before.version, before.deletes], [after.version, after.deletes]);
+
+  if (keepsRowsInPlace && (!isDedupe(after) || (existing.layout && ranksAlike))) {
+    return planned([...alterSteps(site, spec, existing, wanted), ...(await site.refreshFront(table, wanted))]);
+  }
+  const hasNestedCursor = spec.columns.some(({ within }) => within);
+  if (keepsRowsInPlace && !existing.layout && !existing.partitionBy && !site.sharded && !hasNestedCursor) {
+    return planned(adoptionSteps(site, spec, existing, wanted));
+  }
+  const rebuild = await planRebuild(site, spec, existing, wanted);
+  return { ...rebuild, steps: [...cleanUp, ...rebuild.steps] };
+}

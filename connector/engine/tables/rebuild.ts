@@ -1,0 +1,168 @@
+import { identifier, identifiers, label, literal, qualified, type TableName } from "../clickhouse/sql.ts";
+import { asNullable, parseColumnType } from "./column-type.ts";
+import { convert, extract, isWidening, losesValue } from "./conversion.ts";
+import { findColumn, isStored, type TableDefinition } from "./definition.ts";
+import { type DesignedTable, isDedupe, layoutOf, rowsCanMove, sameKey, type TableSpec } from "./design.ts";
+import { DEDUPE_COLUMNS, DELETED, ROW_IDENTITY } from "./layout.ts";
+import { cancelMovedRows } from "./moved-rows.ts";
+import { type Site, type Step, scratchName } from "./site.ts";
+import { SPILL_SETTINGS } from "./steps.ts";
+
+export interface TablePlan {
+  steps: Step[];
+  /** The table once the steps have run. */
+  definition: DesignedTable;
+  warnings: string[];
+}
+
+/** For each column whose new type cannot hold all that is stored, the name under which its old values stay. */
+async function keepsakes(site: Site, table: TableName, existing: TableDefinition, wanted: TableDefinition) {
+  const kept = new Map<string, string>();
+  for (const column of existing.columns) {
+    const type = findColumn(wanted, column.name)?.type;
+    if (!type || DEDUPE_COLUMNS.includes(column.name) || isWidening(column.type, type)) continue;
+    const loses = losesValue(identifier(column.name), column.type, type);
+    if ((await site.server.rows(`SELECT 1 FROM ${qualified(table)} WHERE ${loses} LIMIT 1`)).length === 0) continue;
+    let number = 1;
+    while (findColumn(wanted, `${column.name}__v${number}`)) number++;
+    kept.set(column.name, `${column.name}__v${number}`);
+  }
+  return kept;
+}
+
+/** The SQL that fills each column of the new table from a row of the old. */
+function columnSources(spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Map<string, string> {
+  const sources = new Map<string, string>();
+  const doubts = new Map<string, string>();
+  for (const column of wanted.columns.filter((column) => isStored(column) && !DEDUPE_COLUMNS.includes(column.name))) {
+    const within = spec.columns.find(({ name }) => name === column.name)?.within;
+    const parent = within && findColumn(existing, within.column);
+    const old = findColumn(existing, column.name);
+    const isCurrent = [...layoutOf(existing, spec).key, ...layoutOf(existing, spec).version].includes(column.name);
+    const [value, type] =
+      parent && !isCurrent
+        ? [extract(identifier(parent.name), parent.type, within.path), "Nullable(String)"]
+        : [old && identifier(old.name), old?.type];
+    if (!value || !type) continue;
+    sources.set(column.name, convert(value, type, column.type));
+    const isMissing = parseColumnType(type).nullable ? `isNull(${value})` : "0";
+    doubts.set(
+      column.name,
+      isWidening(type, column.type) ? isMissing : `${isMissing} OR ${losesValue(value, type, column.type)}`,
+    );
+  }
+  if (!isDedupe(wanted.layout)) return sources;
+
+  // A row that lacks part of its new key is related to no other, so its own id keeps it apart.
+  const keepsIdentity = sameKey(layoutOf(existing, spec), wanted.layout) && findColumn(existing, ROW_IDENTITY);
+  const isInDoubt = wanted.layout.key.map((name) => doubts.get(name) ?? "1").join(" OR ");
+  for (const column of wanted.columns.filter(({ name }) => wanted.layout.key.includes(name) && !sources.has(name))) {
+    sources.set(column.name, `defaultValueOfTypeName(${literal(column.type)})`);
+  }
+  const wasApart = findColumn(existing, ROW_IDENTITY) ? ` OR ${ROW_IDENTITY} != ''` : "";
+  const rowId = identifier(spec.rowId);
+  return sources.set(
+    ROW_IDENTITY,
+    keepsIdentity
+      ? `if(${ROW_IDENTITY} = '' AND (${isInDoubt}), ${rowId}, ${ROW_IDENTITY})`
+      : `if(${isInDoubt}${wasApart}, ${rowId}, '')`,
+  );
+}
+
+/** Compares what the two queries yield as their first column: how many rows, and a checksum. */
+function checkCopy(site: Site, table: TableName, original: string, copy: string, mayExpire: boolean): Step {
+  const digest = async (query: string) => {
+    const sql = `SELECT toFloat64(count()) AS total, toString(sum(_weir_hash)) AS checksum FROM (${query})`;
+    return (await site.server.rows<{ total: number; checksum: string }>(sql, { settings: SPILL_SETTINGS }))[0];
+  };
+  return {
+    purpose: `Check that the copy has every row of ${label(table)}`,
+    async run() {
+      const [before, after] = [await digest(original), await digest(copy)];
+      if (before.checksum === after.checksum || (mayExpire && before.total < after.total)) return;
+      throw new Error(
+        `The copy of ${label(table)} differs from it (${after.total} rows against ${before.total}), so the table was left as it is. Is something else writing to it?`,
+      );
+    },
+  };
+}
+
+const liveRows = (table: TableName, definition: TableDefinition) =>
+  `${qualified(table)}${definition.engine === "ReplacingMergeTree" ? " FINAL" : ""}`;
+
+/** Copy, check and swap. The table is untouched until the swap, which is atomic, so any step may be the last. */
+export async function planRebuild(
+  site: Site,
+  spec: TableSpec,
+  existing: TableDefinition,
+  design: DesignedTable,
+): Promise<TablePlan> {
+  const { table } = spec;
+  const scratch = scratchName(table);
+  const sources = columnSources(spec, existing, design);
+  const wanted = { ...design, columns: [...design.columns] };
+  const warnings = [
+    `${label(table)} is rebuilt by copy, as its key, cursor, mode, sorting, partitioning or a column's type has changed.`,
+  ];
+  for (const [name, keepsake] of await keepsakes(site, table, existing, design)) {
+    wanted.columns.push({ name: keepsake, type: asNullable(findColumn(existing, name)?.type ?? ""), clauses: "" });
+    sources.set(keepsake, identifier(name));
+    warnings.push(
+      `Some values of ${name} in ${label(table)} do not fit its new type. All its old values stay in ${keepsake}.`,
+    );
+  }
+
+  const copy = `INSERT INTO ${qualified(scratch)} (${identifiers([...sources.keys()])})\nSELECT ${[...sources.values()].join(", ")}\nFROM`;
+  const identity = isDedupe(wanted.layout) ? [...wanted.layout.key, ROW_IDENTITY] : [spec.rowId];
+  const hashes = (values: (string | undefined)[], from: string) =>
+    `SELECT cityHash64(toString(tuple(${values.join(", ")}))) AS _weir_hash FROM ${from}${isDedupe(wanted.layout) ? " GROUP BY _weir_hash" : ""}`;
+  const steps = [
+    ...site.catchUp(table),
+    // Without its TTL for now, or rows could expire before they are counted.
+    ...site.create(scratch, { ...wanted, ttl: undefined }),
+    `${copy} ${liveRows(table, existing)}`,
+    ...site.catchUp(scratch),
+    checkCopy(
+      site,
+      table,
+      hashes(
+        identity.map((name) => sources.get(name)),
+        liveRows(table, existing),
+      ),
+      hashes(identity.map(identifier), qualified(scratch)),
+      existing.ttl !== undefined,
+    ),
+  ];
+
+  const before = layoutOf(existing, spec);
+  if (before.deletes?.hard && sameKey(before, wanted.layout)) {
+    // FINAL hides deletes, but they must go on beating a replayed update.
+    const key = identifiers([...before.key, ROW_IDENTITY]);
+    const isDelete = `${DELETED} = 1 AND isNotNull(${identifier(before.deletes.column)})`;
+    const revived = `SELECT ${key} FROM ${liveRows(table, existing)} WHERE (${key}) GLOBAL IN (SELECT ${key} FROM ${qualified(table)} WHERE ${isDelete})`;
+    steps.push(
+      `${copy} ${qualified(table)} WHERE ${isDelete} AND (${key}) GLOBAL NOT IN (${revived})`,
+      ...site.catchUp(scratch),
+    );
+  }
+  if (rowsCanMove(wanted)) steps.push(cancelMovedRows(scratch, wanted));
+  if (wanted.ttl) steps.push(...site.alter(scratch, [`MODIFY TTL ${wanted.ttl}`]));
+  steps.push(site.exchange(scratch, table), ...site.createFront(table, wanted), ...site.drop(scratch));
+  return { steps, definition: wanted, warnings };
+}
+
+/** An engine cannot be altered, but a table of the same shape can take over the parts: as hard links, with no copy. */
+export function relinkSteps(site: Site, spec: TableSpec, wanted: DesignedTable): Step[] {
+  const { table } = spec;
+  const scratch = scratchName(table);
+  const keys = (from: TableName) =>
+    `SELECT cityHash64(toString(tuple(${identifiers(wanted.layout.key)}))) AS _weir_hash FROM ${qualified(from)} GROUP BY _weir_hash`;
+  return [
+    ...site.catchUp(table),
+    ...site.create(scratch, wanted),
+    ...site.alter(scratch, [`ATTACH PARTITION tuple() FROM ${qualified(table)}`]),
+    checkCopy(site, table, keys(scratch), keys(table), wanted.ttl !== undefined),
+    site.exchange(scratch, table),
+    ...site.drop(scratch),
+  ];
+}

@@ -1,0 +1,104 @@
+import { z } from "zod";
+import { durationMs } from "./duration.ts";
+
+const PORT_ADVICE = "must be a port number from 1 to 65535";
+
+const tunnelHost = {
+  tunnel_host: z.string().trim().min(1).meta({ title: "SSH host", order: 1 }),
+  tunnel_port: z.int().min(1).max(65535).default(22).meta({ title: "SSH port", order: 2 }),
+  tunnel_user: z.string().min(1).meta({ title: "SSH user", order: 3 }),
+  tunnel_host_key: z
+    .string()
+    .trim()
+    .regex(/^SHA256:\S+$/, 'must be a fingerprint as `ssh-keygen -l` prints it: "SHA256:..."')
+    .optional()
+    .meta({
+      title: "SSH host key",
+      description: "If set, a host with another SHA256 fingerprint is refused.",
+      order: 5,
+    }),
+};
+
+const tunnel = z.discriminatedUnion("tunnel_method", [
+  z.object({ tunnel_method: z.literal("NO_TUNNEL") }).meta({ title: "No tunnel" }),
+  z
+    .object({
+      tunnel_method: z.literal("SSH_KEY_AUTH"),
+      ...tunnelHost,
+      ssh_key: z.string().meta({ title: "SSH private key", airbyte_secret: true, multiline: true, order: 4 }),
+    })
+    .meta({ title: "SSH key" }),
+  z
+    .object({
+      tunnel_method: z.literal("SSH_PASSWORD_AUTH"),
+      ...tunnelHost,
+      tunnel_user_password: z.string().meta({ title: "SSH password", airbyte_secret: true, order: 4 }),
+    })
+    .meta({ title: "SSH password" }),
+]);
+
+/** How to reach a ClickHouse server. */
+export const connectionSchema = z.object({
+  host: z
+    .string()
+    .trim()
+    .regex(
+      /^([\p{L}\p{N}_.-]+|\[?[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*\]?)$/u,
+      'must be a bare host name or address: put "http" or "https" in `protocol` and the port in `port`',
+    )
+    .meta({ title: "Host", description: "Host name or address, without a scheme.", group: "connection", order: 0 }),
+  port: z
+    .preprocess((port) => (typeof port === "number" ? String(port) : port), z.string(PORT_ADVICE).trim())
+    .refine((port) => /^\d+$/.test(port) && Number(port) >= 1 && Number(port) <= 65535, PORT_ADVICE)
+    .default("8443")
+    .meta({
+      title: "Port",
+      description: "The HTTP interface: usually 8443 for HTTPS and 8123 for HTTP.",
+      default: "8443",
+      group: "connection",
+      order: 1,
+    }),
+  protocol: z
+    .preprocess((name) => (typeof name === "string" ? name.toLowerCase() : name), z.enum(["http", "https"]))
+    .default("https")
+    .meta({ title: "Protocol", default: "https", group: "connection", order: 2 }),
+  username: z.string().default("default").meta({ title: "Username", group: "connection", order: 4 }),
+  password: z.string().optional().meta({ title: "Password", airbyte_secret: true, group: "connection", order: 5 }),
+  tunnel_method: tunnel.optional().meta({ title: "SSH tunnel", type: "object", group: "advanced", order: 8 }),
+  tls: z
+    .strictObject({
+      ca: z
+        .string()
+        .includes("-----BEGIN CERTIFICATE-----", "must be the text of a PEM certificate, not a path")
+        .optional()
+        .meta({
+          title: "CA certificate",
+          description: "PEM text of a private CA.",
+          multiline: true,
+          pattern: undefined,
+        }),
+      verify: z.boolean().default(true).meta({ title: "Verify the server's certificate" }),
+    })
+    .optional()
+    .meta({ title: "TLS", group: "advanced", order: 9 }),
+  cluster: z.string().optional().meta({
+    title: "Cluster",
+    description: "Name of a self-managed cluster, for replicated and sharded tables. Not for ClickHouse Cloud.",
+    group: "advanced",
+    order: 10,
+  }),
+  timeouts: z
+    .strictObject({
+      request: durationMs
+        .prefault("5m")
+        .meta({ title: "Request", description: "How long one request may stay silent before it is tried again." }),
+      outage: durationMs
+        .prefault("15m")
+        .meta({ title: "Outage", description: "How long to keep trying a server that is down or waking." }),
+    })
+    .prefault({})
+    .meta({ title: "Timeouts", group: "advanced", order: 13 }),
+});
+
+export type Connection = z.output<typeof connectionSchema>;
+export type Tunnel = Exclude<z.output<typeof tunnel>, { tunnel_method: "NO_TUNNEL" }>;

@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { connectionSchema } from "./connection.ts";
+import { ConfigError, parse } from "./parse.ts";
+import { cdcDeletesSchema, dedupSchema, tableOptionsSchema } from "./table-options.ts";
+
+const streamOptionsSchema = z.strictObject({
+  name: z.string().meta({ title: "Stream name", order: 0 }),
+  namespace: z
+    .string()
+    .optional()
+    .meta({ title: "Namespace", description: "Leave empty to match the name in any namespace.", order: 1 }),
+  dedup: dedupSchema.optional().meta({ title: "Drop repeats within a window" }),
+  ...tableOptionsSchema.shape,
+});
+
+export const destinationConfigSchema = z.looseObject({
+  ...connectionSchema.shape,
+  database: z
+    .string()
+    .default("default")
+    .meta({ title: "Database", description: "For streams without a namespace.", group: "connection", order: 3 }),
+  enable_json: z.boolean().default(false).meta({
+    title: "Enable JSON",
+    description: "Store objects in JSON columns, not as text.",
+    group: "advanced",
+    order: 6,
+  }),
+  record_window_size: z
+    .int()
+    .min(1)
+    .max(1_000_000_000)
+    .default(100_000)
+    .meta({ title: "Rows per batch", description: "The most rows in one insert.", group: "advanced", order: 7 }),
+  cdc_deletes: cdcDeletesSchema.meta({
+    title: "CDC deletes",
+    description: "soft keeps a deleted row, marked by _ab_cdc_deleted_at; hard hides it from FINAL.",
+    group: "advanced",
+    order: 11,
+  }),
+  streams: z
+    .array(streamOptionsSchema)
+    .default([])
+    .superRefine((streams, context) => {
+      for (const [index, { name, namespace }] of streams.entries()) {
+        if (streams.findIndex((other) => other.name === name && other.namespace === namespace) < index) {
+          context.addIssue({ code: "custom", path: [index, "name"], message: "this stream is listed twice" });
+        }
+      }
+    })
+    .meta({ title: "Stream settings", group: "advanced", order: 12 }),
+});
+
+export type DestinationConfig = z.output<typeof destinationConfigSchema>;
+export type StreamOptions = z.output<typeof streamOptionsSchema>;
+
+/** Airbyte's form sends untouched optional fields as null, "", [] or {}. */
+function withoutBlanks(value: unknown): unknown {
+  if (value === null || value === "") return undefined;
+  if (typeof value !== "object") return value;
+  const entries = Object.entries(value)
+    .map(([key, member]) => [key, withoutBlanks(member)] as const)
+    .filter(([, member]) => member !== undefined);
+  if (entries.length === 0) return undefined;
+  return Array.isArray(value) ? entries.map(([, member]) => member) : Object.fromEntries(entries);
+}
+
+const stem = (key: string) => key.toLowerCase().replace(/[^a-z]|s$|name$/g, "");
+
+/** Airbyte may add keys of its own, so unknown ones are returned; a near miss of a known key is an error. */
+export function parseDestinationConfig(value: unknown): { config: DestinationConfig; unknownKeys: string[] } {
+  const given = withoutBlanks(value) ?? {};
+  const knownKeys = Object.keys(destinationConfigSchema.shape);
+  const givenKeys = typeof given === "object" ? Object.keys(given) : [];
+  const unknownKeys = givenKeys.filter((key) => !knownKeys.includes(key));
+  for (const key of unknownKeys) {
+    const meant = knownKeys.find((known) => stem(known) === stem(key));
+    if (meant) throw new ConfigError(`The config is not valid. ${key}: unknown key; did you mean "${meant}"?`);
+    if (key !== "name" && key !== "namespace" && Object.hasOwn(streamOptionsSchema.shape, key)) {
+      throw new ConfigError(`The config is not valid. ${key}: belongs in an entry of "streams"`);
+    }
+  }
+  return { config: parse(destinationConfigSchema, given, "config"), unknownKeys };
+}
