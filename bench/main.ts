@@ -56,6 +56,7 @@ const JOBS: Job[] = [
   { name: "Weir, dedupe mode", mode: "append_dedup" },
   ...SERVER_SETTINGS.map((settings): Job => ({ name: "ClickHouse parsing", peer: ["server", settings] })),
   { name: "Plain client", peer: ["client", {}] },
+  { name: "Plain client, overlapped", peer: ["overlapped", {}] },
 ];
 
 /** Each run starts with no table, and must end with the right number of rows. */
@@ -79,7 +80,7 @@ const whole = (value: number) => Math.round(value).toLocaleString("en-US");
 async function compare(shape: Shape): Promise<void> {
   await writeMessages(shape, Number(flags.seed), inputPath);
   const { size } = await stat(inputPath);
-  const jobs = JOBS.filter(({ name }) => name.includes(flags.only));
+  const jobs = JOBS.filter(({ name }) => new RegExp(flags.only).test(name));
   const runs = jobs.map((): Measure[] => []);
   // Rounds interleave the jobs, so that a slow spell of the machine falls on all alike.
   for (let round = 0; round < Number(flags.rounds); round++) {

@@ -1,4 +1,4 @@
-// A peer's process: `peer.js <server|client> <shape> <config file> <settings as JSON>`, with Airbyte messages on stdin.
+// A peer's process: `peer.js <server|client|overlapped> <shape> <config file> <settings as JSON>`, with Airbyte messages on stdin.
 import { randomUUID } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
@@ -30,7 +30,8 @@ const table = `${database}.events`;
 await client.command({ query: `CREATE DATABASE ${database}` });
 await client.command({
   query: `CREATE TABLE ${table} (_airbyte_raw_id String, _airbyte_extracted_at DateTime64(3), _airbyte_meta String,
-    _airbyte_generation_id UInt32, ${columns}) ENGINE = MergeTree ORDER BY _airbyte_extracted_at`,
+    _airbyte_generation_id UInt32, ${columns}) ENGINE = MergeTree ORDER BY _airbyte_extracted_at
+    SETTINGS merge_selector_base = 20`,
 });
 
 /** ClickHouse parses the stream itself: no checks, and no states. */
@@ -45,14 +46,15 @@ async function parseInServer(): Promise<void> {
   await stream.toArray();
 }
 
-/** What most people would write, with one insert in flight while the next batch is parsed. */
-async function parseInClient(): Promise<void> {
+/** What most people would write. With `overlaps`, one insert is in flight while the next batch is parsed. */
+async function parseInClient(overlaps: boolean): Promise<void> {
   let rows: object[] = [];
   let inserting: Promise<unknown> = Promise.resolve();
   const flush = async () => {
     await inserting;
     inserting = client.insert({ table, values: rows, format: "JSONEachRow" });
     rows = [];
+    if (!overlaps) await inserting;
   };
   for await (const line of createInterface({ input: process.stdin })) {
     const { record } = JSON.parse(line);
@@ -67,5 +69,5 @@ async function parseInClient(): Promise<void> {
   await inserting;
 }
 
-await (peer === "server" ? parseInServer() : parseInClient());
+await (peer === "server" ? parseInServer() : parseInClient(peer === "overlapped"));
 await client.close();

@@ -1,6 +1,7 @@
 import type { StreamDescriptor } from "../../spec/airbyte.ts";
 import type { Ledger } from "../engine/load.ts";
-import { type JsonInput, Members, type Span } from "../engine/records/json-input.ts";
+import type { JsonInput, Span } from "../engine/records/json-input.ts";
+import { Members } from "../engine/records/members.ts";
 import { flushOutput } from "./output.ts";
 import type { StreamLoader } from "./stream-loader.ts";
 import { streamId } from "./streams.ts";

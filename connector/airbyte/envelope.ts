@@ -1,4 +1,3 @@
-import { DecimalReader } from "../engine/records/decimal-reader.ts";
 import { type JsonInput, Kind, Span } from "../engine/records/json-input.ts";
 import { NameTable } from "../engine/records/name-table.ts";
 import { ObjectScanner } from "../engine/records/object-scanner.ts";
@@ -28,7 +27,6 @@ interface Namesakes {
   byNamespace: NameTable<StreamLoader>;
 }
 
-const decimal = new DecimalReader();
 const EMITTED_AT_END_MS = Date.UTC(2300, 0, 1);
 
 /** Reads a message in one pass. A record's data goes straight to its stream's scanner. */
@@ -62,10 +60,14 @@ export class Envelope {
     this.streams = new NameTable(new Map(loaders.map((loader) => [loader.stream.name, namesakes(loader)])));
   }
 
-  scan(input: JsonInput, start: number): MessageType {
-    const { scanner, type } = this;
-    scanner.clear();
-    input.finish(scanner.scan(input, start, 0));
+  /** Returns the end of the line. */
+  scan(input: JsonInput, start: number): number {
+    this.scanner.clear();
+    return input.finish(this.scanner.scan(input, start, 0));
+  }
+
+  messageType(input: JsonInput): MessageType {
+    const { type } = this;
     if (type.kind !== Kind.String) throw new MessageError('it has no "type"');
     const known = this.types.get(input, type.start, type.end);
     if (known !== undefined) return known;
@@ -107,7 +109,7 @@ export class Envelope {
     const loader = namesakes && this.inNamespace(input, namesakes);
     if (namesakes === undefined || loader === undefined) throw this.unknownStream(input);
     if (data.kind !== Kind.Object) throw new MessageError("record.data must be an object");
-    const emittedAtMs = decimal.read(input, emittedAt) ? Math.floor(decimal.toNumber()) : -1;
+    const emittedAtMs = Math.floor(input.number(emittedAt)?.toNumber() ?? -1);
     if (emittedAtMs < 0 || emittedAtMs >= EMITTED_AT_END_MS)
       throw new MessageError("record.emitted_at must be milliseconds since 1970");
     if (loader !== this.scannedBy) this.scanAs(loader, input, data.start, 2);

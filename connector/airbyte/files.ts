@@ -4,7 +4,8 @@ import { type ConfiguredStream, configuredCatalogSchema } from "../../spec/airby
 import { type DestinationConfig, parseDestinationConfig } from "../../spec/destination-config.ts";
 import { ConfigError, parse } from "../../spec/parse.ts";
 import { messageOf } from "../engine/clickhouse/errors.ts";
-import { JsonInput, JsonSyntaxError, Kind, Members, scanDocument } from "../engine/records/json-input.ts";
+import { JsonInput, JsonSyntaxError, Kind, scanDocument } from "../engine/records/json-input.ts";
+import { Members } from "../engine/records/members.ts";
 import { ObjectScanner } from "../engine/records/object-scanner.ts";
 
 export type CatalogStream = ConfiguredStream & {

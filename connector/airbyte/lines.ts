@@ -13,14 +13,14 @@ export async function* wholeLines(reads: AsyncIterable<Buffer>): AsyncGenerator<
   for await (const read of reads) {
     const firstEnd = read.indexOf(Char.Newline) + 1;
     if (firstEnd === 0) {
-      partial.push(read);
+      partial.push(Buffer.from(read));
       partialBytes += read.length;
       if (partialBytes > LINE_BYTES_MAX) break;
       continue;
     }
     const lastEnd = read.lastIndexOf(Char.Newline) + 1;
     yield [Buffer.concat([...partial, read.subarray(0, firstEnd)]), read.subarray(firstEnd, lastEnd)];
-    partial = [read.subarray(lastEnd)];
+    partial = [Buffer.from(read.subarray(lastEnd))];
     partialBytes = read.length - lastEnd;
   }
   yield [Buffer.concat([...partial, NEWLINE])];

@@ -30,6 +30,7 @@ export class MessageSource implements Source<Buffer[], number> {
   hasSourceFailed = false;
   private readonly envelope: Envelope;
   private lineNumber = 0;
+  private isFull = false;
 
   constructor(
     reads: AsyncIterable<Buffer>,
@@ -43,7 +44,7 @@ export class MessageSource implements Source<Buffer[], number> {
 
   *encode(runs: Buffer[]): Iterable<number> {
     for (const run of runs) {
-      const input = new JsonInput(run);
+      const input = new JsonInput(run, true);
       const isText = isUtf8(run);
       for (let position = 0; position < run.length; ) {
         try {
@@ -57,37 +58,40 @@ export class MessageSource implements Source<Buffer[], number> {
 
   /** Reads up to the end of the input, or until a table is full. Returns where it stopped. */
   private readLines(input: JsonInput, from: number, isText: boolean): number {
-    const { bytes } = input;
+    const { bytes, end } = input;
     let start = from;
     try {
-      for (let isFull = false; start < bytes.length && !isFull; start = input.end + 1) {
+      for (this.isFull = false; start < end && !this.isFull; ) {
         this.lineNumber++;
-        input.end = bytes.indexOf(Char.Newline, start);
-        if (input.end - start > LINE_BYTES_MAX)
-          throw new MessageError(`it is longer than ${LINE_BYTES_MAX / 2 ** 20} MiB`);
-        if (!isText && !isUtf8(bytes.subarray(start, input.end))) throw new MessageError("it is not UTF-8 text");
-        isFull = this.readLine(input, start);
+        // Only a line that spans reads can be too long, and such a line comes in a run of its own.
+        if (end > LINE_BYTES_MAX + 1) throw new MessageError(`it is longer than ${LINE_BYTES_MAX / 2 ** 20} MiB`);
+        if (!isText && !isUtf8(bytes.subarray(start, bytes.indexOf(Char.Newline, start)))) {
+          throw new MessageError("it is not UTF-8 text");
+        }
+        start = this.readLine(input, start) + 1;
       }
       return start;
     } catch (error) {
       const line = `Line ${this.lineNumber} of the input`;
-      if (error instanceof JsonSyntaxError)
+      if (error instanceof JsonSyntaxError) {
         throw new Error(`${line} is not valid JSON at byte ${error.position - start + 1}: ${error.message}.`);
+      }
       throw error instanceof MessageError ? new Error(`${line} cannot be loaded: ${error.message}.`) : error;
     }
   }
 
-  /** Says whether the line filled a table. */
-  private readLine(input: JsonInput, lineStart: number): boolean {
-    const { bytes } = input;
-    const hasBom = bytes[lineStart] === 0xef && bytes[lineStart + 1] === 0xbb && bytes[lineStart + 2] === 0xbf;
+  /** Returns the line's end. */
+  private readLine(input: JsonInput, lineStart: number): number {
+    const { envelope } = this;
+    const hasBom = input.at(lineStart) === 0xef && input.at(lineStart + 1) === 0xbb && input.at(lineStart + 2) === 0xbf;
     const start = input.skipSpace(hasBom ? lineStart + 3 : lineStart);
-    if (start >= input.end) return false;
-    const type = this.envelope.scan(input, start);
-    if (type === MessageType.Record) return this.envelope.loadRecord(input).writer.rowCount >= this.rowsMax;
-    if (type === MessageType.State) this.readState(input);
-    if (type === MessageType.Trace) this.readTrace(input);
-    return false;
+    if (input.isEnd(start)) return start;
+    const end = envelope.scan(input, start);
+    const type = envelope.messageType(input);
+    if (type === MessageType.Record) this.isFull = envelope.loadRecord(input).writer.rowCount >= this.rowsMax;
+    else if (type === MessageType.State) this.readState(input);
+    else if (type === MessageType.Trace) this.readTrace(input);
+    return end;
   }
 
   private readState(input: JsonInput): void {

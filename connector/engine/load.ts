@@ -1,6 +1,7 @@
 import type { TableWriter } from "./table-writer.ts";
 
 export interface Source<Chunk, Position> {
+  /** Must wait on the event loop between chunks, or it starves the sockets of the batch being stored. */
   chunks: AsyncIterable<Chunk>;
   /**
    * Adds a chunk's records to their tables. Yields the position reached when a table has `rowsMax` rows, at the end of

@@ -52,10 +52,10 @@ export class TableWriter {
       this.spare = undefined;
       return undefined;
     }
-    this.batch = this.spare ?? new RowBatch(this.columns);
+    const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
+    this.batch = this.spare ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
     this.spare = undefined;
     this.ids.startBatch();
-    const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
     return async () => {
       await this.sink.store(sealed);
       this.duplicates += sealed.duplicates;

@@ -5,11 +5,13 @@ import { UpstreamError } from "../failure.ts";
 import { readCatalog, readConfig } from "../files.ts";
 import { MessageSource } from "../message-source.ts";
 import { info, warn } from "../output.ts";
+import { readStdin } from "../stdin.ts";
 import { StreamLoader } from "../stream-loader.ts";
 import { resolveStreams, type Stream, streamId } from "../streams.ts";
 import { withServer } from "../with-server.ts";
 
-const BATCH_BYTES_MAX = 32 * 2 ** 20;
+/** Just under a power of two, so that the last read does not double a buffer. */
+const BATCH_BYTES_MAX = 30 * 2 ** 20;
 const BATCH_DELAY_MS_MAX = 2000;
 /** Long enough for a server that is restarting, short enough for a wrong port. */
 const START_GRACE_MS = 20_000;
@@ -31,7 +33,7 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
 
     const limits = { rowsMax: config.record_window_size, bytesMax: BATCH_BYTES_MAX, delayMsMax: BATCH_DELAY_MS_MAX };
     const checkpoints = new Checkpoints(loaders);
-    const source = new MessageSource(process.stdin, loaders, checkpoints, limits.rowsMax);
+    const source = new MessageSource(readStdin(), loaders, checkpoints, limits.rowsMax);
     await load(
       source,
       loaders.map(({ writer }) => writer),

@@ -57,6 +57,8 @@ const ESSENTIAL = new Set(["async_insert", "insert_deduplication_token", "distri
 
 /** A connection to one server. Each method makes one attempt; wrap them in `retrying`. */
 export class ClickHouse {
+  /** The settings that its tables can have. Empty if this user may not ask. */
+  tableSettings: ReadonlySet<string> = new Set();
   private readonly client;
   /** The settings that the server has, with the value of each that this user may not change. */
   private known = new Map<string, string | undefined>();
@@ -111,6 +113,13 @@ export class ClickHouse {
       "SELECT name, if(readonly, value, NULL) AS pinned FROM system.settings",
     );
     this.known = new Map(settings.map(({ name, pinned }) => [name, pinned ?? undefined]));
+    const tableSettings = await this.rows<{ name: string }>("SELECT name FROM system.merge_tree_settings").catch(
+      (error) => {
+        if (serverErrorType(error) === "ACCESS_DENIED") return [];
+        throw error;
+      },
+    );
+    this.tableSettings = new Set(tableSettings.map(({ name }) => name));
   }
 
   /** Repeats `action` through an outage. It must be safe to repeat after an attempt whose outcome is unknown. */

@@ -1,12 +1,13 @@
 import { ByteWriter } from "../records/byte-writer.ts";
-import { DecimalReader } from "../records/decimal-reader.ts";
 import { type JsonInput, Kind, type Span } from "../records/json-input.ts";
 import { writeCompact, writeText } from "../records/json-text.ts";
 
-const C1 = 0x239b961b;
-const C2 = 0xab0e9789 | 0;
-const C3 = 0x38b34ae5;
-const C4 = 0xa1e38b93 | 0;
+const enum Mix {
+  C1 = 0x239b961b,
+  C2 = 0xab0e9789 | 0,
+  C3 = 0x38b34ae5,
+  C4 = 0xa1e38b93 | 0,
+}
 const rotate = (word: number, bits: number) => (word << bits) | (word >>> (32 - bits));
 
 function avalanche(word: number): number {
@@ -23,20 +24,21 @@ export function murmur128(key: ByteWriter, seed: number, out: ByteWriter): void 
   const { length } = key;
   key.reserve(16);
   const { view } = key;
-  for (let offset = 0; offset < 16; offset += 4) view.setInt32(length + offset, 0);
+  view.setFloat64(length, 0);
+  view.setFloat64(length + 8, 0);
   let h1 = seed;
   let h2 = seed;
   let h3 = seed;
   let h4 = seed;
   for (let at = 0; at < length; at += 16) {
     const isWhole = at + 16 <= length;
-    h1 ^= Math.imul(rotate(Math.imul(view.getInt32(at, true), C1), 15), C2);
+    h1 ^= Math.imul(rotate(Math.imul(view.getInt32(at, true), Mix.C1), 15), Mix.C2);
     if (isWhole) h1 = (Math.imul(rotate(h1, 19) + h2, 5) + 0x561ccd1b) | 0;
-    h2 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 4, true), C2), 16), C3);
+    h2 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 4, true), Mix.C2), 16), Mix.C3);
     if (isWhole) h2 = (Math.imul(rotate(h2, 17) + h3, 5) + 0x0bcaa747) | 0;
-    h3 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 8, true), C3), 17), C4);
+    h3 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 8, true), Mix.C3), 17), Mix.C4);
     if (isWhole) h3 = (Math.imul(rotate(h3, 15) + h4, 5) + 0x96cd1c35) | 0;
-    h4 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 12, true), C4), 18), C1);
+    h4 ^= Math.imul(rotate(Math.imul(view.getInt32(at + 12, true), Mix.C4), 18), Mix.C1);
     if (isWhole) h4 = (Math.imul(rotate(h4, 13) + h1, 5) + 0x32ac3b17) | 0;
   }
   h1 = ((h1 ^ length) + (h2 ^ length) + (h3 ^ length) + (h4 ^ length)) | 0;
@@ -44,10 +46,12 @@ export function murmur128(key: ByteWriter, seed: number, out: ByteWriter): void 
   h3 = avalanche(((h3 ^ length) + h1) | 0);
   h4 = avalanche(((h4 ^ length) + h1) | 0);
   h1 = (avalanche(h1) + h2 + h3 + h4) | 0;
-  out.int32(h1);
-  out.int32((h2 + h1) | 0);
-  out.int32((h3 + h1) | 0);
-  out.int32((h4 + h1) | 0);
+  const at = out.claim(16);
+  const target = out.view;
+  target.setInt32(at, h1, true);
+  target.setInt32(at + 4, h2 + h1, true);
+  target.setInt32(at + 8, h3 + h1, true);
+  target.setInt32(at + 12, h4 + h1, true);
 }
 
 export interface KeyPart {
@@ -57,7 +61,6 @@ export interface KeyPart {
   tellsKinds: boolean;
 }
 
-const decimal = new DecimalReader();
 const scratch = new ByteWriter();
 
 const enum Tag {
@@ -93,7 +96,7 @@ export class KeyFingerprint {
       const start = scratch.length;
       let tag = tellsKinds && span.kind === Kind.String ? Tag.String : Tag.Value;
       if (span.kind <= Kind.Null) tag = Tag.Missing;
-      else if (span.kind === Kind.Number && decimal.read(input, span)) decimal.writeCanonical(scratch);
+      else if (span.kind === Kind.Number) span.number.writeCanonical(scratch);
       else if (!writeText(input, span, scratch)) {
         tag = Tag.BrokenString;
         writeCompact(input, span, scratch);

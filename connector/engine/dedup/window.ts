@@ -1,6 +1,6 @@
 import { ByteWriter } from "../records/byte-writer.ts";
 import type { RowBatch } from "../records/row-batch.ts";
-import { CLAIM_BYTES, claimTime, hasKey, WindowIndex } from "./window-index.ts";
+import { Claim, claimTime, hasKey, WindowIndex } from "./window-index.ts";
 
 /** The claims of every stored row. Ranges include `fromMs` and exclude `toMs`. */
 export interface ClaimStore {
@@ -47,16 +47,11 @@ export class DedupWindow {
     if (fromMs < this.floorMs) await this.recall(batch, fromMs, latestMs + this.windowMs);
 
     const { index } = this;
+    index.reserve(rowCount);
     batch.keep((row) => {
-      if (row % PREFETCH_ROWS === 0) {
-        const stop = Math.min(rowCount, row + PREFETCH_ROWS);
-        for (let ahead = row; ahead < stop; ahead++) index.prefetch(view, bounds[ahead + 1] - CLAIM_BYTES);
-      }
-      const at = bounds[row + 1] - CLAIM_BYTES;
-      if (!hasKey(view, at)) return true;
-      if (index.conflicts(view, at)) return false;
-      index.add(view, at);
-      return true;
+      if (row % PREFETCH_ROWS === 0) index.prefetch(view, bounds, row + 1, Math.min(rowCount, row + PREFETCH_ROWS) + 1);
+      const at = bounds[row + 1] - Claim.Bytes;
+      return !hasKey(view, at) || index.claim(view, at);
     });
     batch.duplicates += rowCount - batch.rowCount;
     this.account();
@@ -94,15 +89,17 @@ export class DedupWindow {
 
   private remember(claims: Buffer): void {
     const view = new DataView(claims.buffer, claims.byteOffset, claims.length);
-    for (let at = 0; at < claims.length; at += CLAIM_BYTES) this.index.add(view, at);
+    this.index.reserve(claims.length / Claim.Bytes);
+    for (let at = 0; at < claims.length; at += Claim.Bytes) this.index.add(view, at);
   }
 
   private keysBelowFloor({ out, bounds, rowCount }: RowBatch): Buffer {
     const keys = new ByteWriter();
     for (let row = 0; row < rowCount; row++) {
-      const at = bounds[row + 1] - CLAIM_BYTES;
-      if (hasKey(out.view, at) && claimTime(out.view, at) - this.windowMs < this.floorMs)
-        keys.copy(out.view, at, at + 16);
+      const at = bounds[row + 1] - Claim.Bytes;
+      if (hasKey(out.view, at) && claimTime(out.view, at) - this.windowMs < this.floorMs) {
+        for (let offset = 0; offset < 16; offset += 4) keys.int32(out.view.getInt32(at + offset, true));
+      }
     }
     return keys.written();
   }
@@ -112,7 +109,7 @@ function timeRange({ out, bounds, rowCount }: RowBatch): [number, number] {
   let earliestMs = Number.POSITIVE_INFINITY;
   let latestMs = Number.NEGATIVE_INFINITY;
   for (let row = 0; row < rowCount; row++) {
-    const at = bounds[row + 1] - CLAIM_BYTES;
+    const at = bounds[row + 1] - Claim.Bytes;
     if (!hasKey(out.view, at)) continue;
     const timeMs = claimTime(out.view, at);
     if (timeMs < earliestMs) earliestMs = timeMs;

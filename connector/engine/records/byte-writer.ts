@@ -4,15 +4,16 @@ export class ByteWriter {
   view: DataView;
   length = 0;
 
-  constructor(capacity = 1024) {
+  constructor(private capacity = 1024) {
     this.bytes = Buffer.allocUnsafeSlow(capacity);
     this.view = new DataView(this.bytes.buffer);
   }
 
   /** Makes room for `count` more bytes and returns where they start. It may replace `bytes` and `view`. */
   reserve(count: number): number {
-    if (this.length + count > this.bytes.length) this.grow(count);
-    return this.length;
+    const { length } = this;
+    if (length + count > this.capacity) this.grow(count);
+    return length;
   }
 
   /** Like `reserve`, and counts the bytes as written. */
@@ -23,7 +24,8 @@ export class ByteWriter {
   }
 
   private grow(count: number): void {
-    const grown = Buffer.allocUnsafeSlow(Math.max(this.bytes.length * 2, this.length + count));
+    this.capacity = Math.max(this.capacity * 2, this.length + count);
+    const grown = Buffer.allocUnsafeSlow(this.capacity);
     this.bytes.copy(grown, 0, 0, this.length);
     this.bytes = grown;
     this.view = new DataView(grown.buffer);
@@ -31,7 +33,7 @@ export class ByteWriter {
 
   byte(value: number): void {
     const at = this.claim(1);
-    this.bytes[at] = value;
+    this.view.setUint8(at, value);
   }
 
   int32(value: number): void {
@@ -42,8 +44,9 @@ export class ByteWriter {
   /** Any safe integer. */
   int64(value: number): void {
     const at = this.claim(8);
-    this.view.setInt32(at, value | 0, true);
-    this.view.setInt32(at + 4, Math.floor(value / 2 ** 32), true);
+    const { view } = this;
+    view.setInt32(at, value, true);
+    view.setInt32(at + 4, Math.floor(value / 2 ** 32), true);
   }
 
   zeros(count: number): void {
@@ -57,20 +60,21 @@ export class ByteWriter {
     this.byte(rest);
   }
 
+  /** For text only. It moves eight bytes at a time as doubles, and other bytes could read as a NaN, which may change. */
   copy(source: DataView, start: number, end: number): void {
     const count = end - start;
     const at = this.claim(count);
     const { view } = this;
-    // The native copy needs a view of its own, which costs more than looping over a short value.
-    if (count > 160) {
-      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), at);
-    } else if (count >= 4) {
-      for (let offset = 0; offset < count - 4; offset += 4) {
-        view.setInt32(at + offset, source.getInt32(start + offset, true), true);
-      }
-      view.setInt32(at + count - 4, source.getInt32(end - 4, true), true);
-    } else {
+    if (count < 8) {
       for (let offset = 0; offset < count; offset++) view.setUint8(at + offset, source.getUint8(start + offset));
+    } else if (count <= 320) {
+      const last = count - 8;
+      for (let offset = 0; offset < last; offset += 8)
+        view.setFloat64(at + offset, source.getFloat64(start + offset, true), true);
+      view.setFloat64(at + last, source.getFloat64(start + last, true), true);
+    } else {
+      // The native copy needs a view of its own, which costs more than looping over a short value.
+      this.bytes.set(new Uint8Array(source.buffer, source.byteOffset + start, count), at);
     }
   }
 

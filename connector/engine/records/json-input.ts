@@ -1,4 +1,5 @@
-import { Bit, Char } from "./chars.ts";
+import { Char } from "./chars.ts";
+import { Decimal } from "./decimal.ts";
 
 export const enum Kind {
   Absent,
@@ -18,6 +19,8 @@ export class Span {
   end = 0;
   /** Whether the bytes can be copied as they are: no escapes, and no spaces between tokens. */
   plain = true;
+  /** A number's value. Its digits have to be walked anyway, so they are read then. */
+  readonly number = new Decimal();
 }
 
 /** Says where and what was expected, never what was found: records stay out of logs. */
@@ -38,179 +41,244 @@ const enum Word {
   Alse = 0x65736c61,
 }
 
+/** What may come next in a container. The odd ones allow its closing bracket. */
+const enum Next {
+  Value,
+  ValueOrClose,
+  Key,
+  KeyOrClose,
+  Colon,
+  CommaOrClose,
+}
+const EXPECTATIONS = ["a value", "a value", "a key", "a key", "':'", "a comma or a closing bracket"];
+const CLOSERS = new Uint8Array(DEPTH_MAX);
+
 const memberOf = (members: string) =>
   Uint8Array.from({ length: 256 }, (_, byte) => Number(members.includes(String.fromCharCode(byte))));
 const IS_SHORT_ESCAPE = memberOf('"\\/bfnrt');
 const IS_HEX_DIGIT = memberOf("0123456789abcdefABCDEF");
+const skippedNumber = new Decimal();
+const numberInString = new Decimal();
+
+/** Sets the top bit of the first of four bytes that is a quote, a backslash or a control character. */
+const stringStops = (word: number) =>
+  (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
+const firstStop = (stops: number) => (31 - Math.clz32(stops & -stops)) >> 3;
 
 /** Validates and skips JSON in place. Each method takes a position and returns the one after what it read. */
 export class JsonInput {
-  bytes: Buffer;
-  view: DataView;
-  /** Where the present document ends. */
+  readonly view: DataView;
+  /** Nothing from here on is read. */
   end: number;
-  /** Counts escapes and gaps, so that a caller can tell whether a value had any. */
-  irregularities = 0;
+  /** Set by each escape and each gap between tokens, so that a caller can tell whether a value had any. */
+  lastIrregular = -1;
 
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
+  /** With `isLines`, a line feed ends a document. That saves finding each line's end first. */
+  constructor(
+    readonly bytes: Buffer,
+    private readonly isLines = false,
+  ) {
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     this.end = bytes.length;
   }
 
   fail(expected: string, position: number): never {
-    const message = position < this.end ? `expected ${expected}` : `it ends early, before ${expected}`;
+    const message = !this.isEnd(position) ? `expected ${expected}` : `it ends early, before ${expected}`;
     throw new JsonSyntaxError(message, Math.min(position, this.end));
   }
 
-  skipSpace(position: number): number {
-    return this.bytes[position] > Char.Space ? position : this.skipGap(position);
+  /** Zero past the end, which no rule accepts. */
+  at(position: number): number {
+    return position < this.end ? this.view.getUint8(position) : 0;
   }
 
-  private skipGap(start: number): number {
-    const { bytes, end } = this;
+  private isSpace(byte: number): boolean {
+    if (byte > Char.Space) return false;
+    return byte === Char.Space || byte === Char.Return || byte === Char.Tab || (byte === Char.Newline && !this.isLines);
+  }
+
+  skipSpace(start: number): number {
     let position = start;
-    for (; position < end; position++) {
-      const byte = bytes[position];
-      if (byte !== Char.Space && byte !== Char.Newline && byte !== Char.Return && byte !== Char.Tab) break;
-    }
-    this.irregularities = (this.irregularities + 1) & 0x3fff_ffff;
+    while (this.isSpace(this.at(position))) this.lastIrregular = position++;
     return position;
   }
 
-  /** Checks that only white space follows the document's value. */
-  finish(position: number): void {
-    const last = position < this.end ? this.skipGap(position) : position;
-    if (last > this.end) this.fail("the rest of the value", last);
-    if (last < this.end) this.fail("nothing more after the value", last);
+  isEnd(position: number): boolean {
+    return position >= this.end || (this.isLines && this.view.getUint8(position) === Char.Newline);
   }
 
-  /** Reads the value at `start` into `span`. */
+  /** Checks that only white space follows the document's value, and returns the document's end. */
+  finish(start: number): number {
+    const position = this.skipSpace(start);
+    if (!this.isEnd(position)) this.fail("nothing more after the value", position);
+    return position;
+  }
+
+  /** Reads the value at `start`, after any white space, into `span`. */
   scan(start: number, span: Span, depth: number): number {
-    const before = this.irregularities;
-    const first = this.bytes[start];
+    const first = this.at(start);
     let end: number;
     if (first === Char.Quote) {
       span.kind = Kind.String;
       end = this.skipString(start);
+    } else if (first <= Char.Space) {
+      const next = this.skipSpace(start);
+      return next > start ? this.scan(next, span, depth) : this.fail("a value", start);
     } else if (first <= Char.Nine) {
       span.kind = Kind.Number;
-      end = this.skipNumber(start);
+      end = this.scanNumber(start, first, span.number);
     } else if (first === Char.OpenBrace || first === Char.OpenBracket) {
       span.kind = first === Char.OpenBrace ? Kind.Object : Kind.Array;
       end = this.skipContainer(start, depth);
     } else {
       span.kind = first === Char.LowerN ? Kind.Null : first === Char.LowerT ? Kind.True : Kind.False;
-      end = this.skipLiteral(start);
+      end = this.skipLiteral(start, first);
     }
     span.start = start;
     span.end = end;
-    span.plain = before === this.irregularities;
+    span.plain = this.isPlain(start, end);
     return end;
   }
 
-  skipString(start: number): number {
-    const { bytes, view, end } = this;
+  /** For bytes that have just been read. */
+  isPlain(start: number, end: number): boolean {
+    return this.lastIrregular < start || this.lastIrregular >= end;
+  }
+
+  private skipString(start: number): number {
+    const { view, end } = this;
     let position = start + 1;
     for (;;) {
-      // Four bytes at a time: a byte's top bit is set if it is a quote, a backslash or a control character.
-      while (position + 4 <= end) {
-        const word = view.getInt32(position, true);
-        const stops = (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
-        if (stops !== 0) {
-          position += (31 - Math.clz32(stops & -stops)) >> 3;
+      for (const last = end - 8; position <= last; position += 8) {
+        const low = stringStops(view.getInt32(position, true));
+        const high = stringStops(view.getInt32(position + 4, true));
+        if ((low | high) !== 0) {
+          position += low !== 0 ? firstStop(low) : 4 + firstStop(high);
           break;
         }
-        position += 4;
       }
-      if (position >= end) this.fail("a closing quote", position);
-      const byte = bytes[position];
+      const byte = position < end ? view.getUint8(position) : 0;
       if (byte === Char.Quote) return position + 1;
-      if (byte < Char.Space) this.fail("a closing quote, or an escape in place of a control character", position);
+      if (byte < Char.Space) this.fail("a closing quote", position);
       position = byte === Char.Backslash ? this.skipEscape(position) : position + 1;
     }
   }
 
   private skipEscape(start: number): number {
-    this.irregularities = (this.irregularities + 1) & 0x3fff_ffff;
-    const letter = this.bytes[start + 1];
+    this.lastIrregular = start;
+    const letter = this.at(start + 1);
     if (letter !== Char.LowerU) {
       if (!IS_SHORT_ESCAPE[letter]) this.fail("a valid escape", start + 1);
       return start + 2;
     }
     for (let position = start + 2; position < start + 6; position++) {
-      if (!IS_HEX_DIGIT[this.bytes[position]]) this.fail("four hex digits", position);
+      if (!IS_HEX_DIGIT[this.at(position)]) this.fail("four hex digits", position);
     }
     return start + 6;
   }
 
-  private skipNumber(start: number): number {
-    const { bytes, end } = this;
-    let position = bytes[start] === Char.Minus ? start + 1 : start;
-    position = bytes[position] === Char.Zero ? position + 1 : this.skipDigits(position, "a value");
-    if (position < end && bytes[position] === Char.Dot) position = this.skipDigits(position + 1, "a digit");
-    if (position < end && (bytes[position] | Bit.LowerCase) === Char.LowerE) {
-      const sign = bytes[position + 1];
-      position = this.skipDigits(position + (sign === Char.Plus || sign === Char.Minus ? 2 : 1), "a digit");
-    }
-    return position;
-  }
-
-  private skipDigits(start: number, expected: string): number {
-    const { bytes, end } = this;
-    let position = start;
-    while (position < end && (bytes[position] ^ Char.Zero) <= 9) position++;
-    if (position === start) this.fail(expected, start);
-    return position;
-  }
-
-  private skipLiteral(start: number): number {
-    const end = start + (this.bytes[start] === Char.LowerF ? 5 : 4);
-    const word = end <= this.end ? this.view.getInt32(end - 4, true) : 0;
-    const valid = end - start === 5 ? word === Word.Alse : word === Word.True || word === Word.Null;
-    if (!valid) this.fail("a value", start);
+  private scanNumber(start: number, first: number, into: Decimal): number {
+    const end = into.parse(this.view, start, this.end);
+    const lead = first === Char.Minus ? start + 1 : start;
+    const hasLeadingZero = first <= Char.Zero && this.at(lead) === Char.Zero && (this.at(lead + 1) ^ Char.Zero) <= 9;
+    if (end < 0 || hasLeadingZero) this.fail("a value", start);
     return end;
   }
 
+  private skipLiteral(start: number, first: number): number {
+    const end = start + (first === Char.LowerF ? 5 : 4);
+    const word = end <= this.end ? this.view.getInt32(end - 4, true) : 0;
+    const isValid = first === Char.LowerF ? word === Word.Alse : word === Word.True || word === Word.Null;
+    if (!isValid) this.fail("a value", start);
+    return end;
+  }
+
+  /** One flat loop, with the open brackets on a stack: most of a nested record's time is spent here. */
   private skipContainer(start: number, depth: number): number {
-    if (depth >= DEPTH_MAX) this.fail(`at most ${DEPTH_MAX} levels of nesting`, start);
-    const { bytes } = this;
-    const isObject = bytes[start] === Char.OpenBrace;
-    const closer = isObject ? Char.CloseBrace : Char.CloseBracket;
-    let position = this.skipSpace(start + 1);
-    while (bytes[position] !== closer) {
-      if (isObject) position = this.skipSpace(this.skipColon(this.skipKey(position)));
-      const first = bytes[position];
-      if (first === Char.Quote) position = this.skipString(position);
-      else if (first <= Char.Nine) position = this.skipNumber(position);
-      else if (first === Char.OpenBrace || first === Char.OpenBracket)
-        position = this.skipContainer(position, depth + 1);
-      else position = this.skipLiteral(position);
-      position = this.skipSeparator(position, closer);
+    const { view, end } = this;
+    let position = start;
+    let level = depth;
+    let closer = 0;
+    let expected = Next.Value;
+    while (position < end) {
+      const byte = view.getUint8(position);
+      if (byte === Char.Quote && expected <= Next.KeyOrClose) {
+        position = this.skipString(position);
+        expected = expected >= Next.Key ? Next.Colon : Next.CommaOrClose;
+      } else if (byte === Char.Colon && expected === Next.Colon) {
+        position++;
+        expected = Next.Value;
+      } else if (byte === Char.Comma && expected === Next.CommaOrClose) {
+        position++;
+        expected = closer === Char.CloseBrace ? Next.Key : Next.Value;
+      } else if (byte === closer && (expected & Next.ValueOrClose) !== 0) {
+        if (--level === depth) return position + 1;
+        position++;
+        closer = CLOSERS[level];
+        expected = Next.CommaOrClose;
+      } else if (this.isSpace(byte)) {
+        this.lastIrregular = position++;
+      } else if (expected > Next.ValueOrClose) {
+        break;
+      } else if (byte === Char.OpenBrace || byte === Char.OpenBracket) {
+        if (level >= DEPTH_MAX) this.fail(`at most ${DEPTH_MAX} levels of nesting`, position);
+        position++;
+        CLOSERS[level++] = closer;
+        closer = byte === Char.OpenBrace ? Char.CloseBrace : Char.CloseBracket;
+        expected = byte === Char.OpenBrace ? Next.KeyOrClose : Next.ValueOrClose;
+      } else {
+        position = byte <= Char.Nine ? this.skipNumber(position, byte) : this.skipLiteral(position, byte);
+        expected = Next.CommaOrClose;
+      }
     }
-    return position + 1;
+    return this.fail(EXPECTATIONS[expected], position);
   }
 
+  private skipNumber(start: number, first: number): number {
+    const { view, end } = this;
+    let position = start;
+    let dot = start - 1;
+    let byte = first;
+    while ((byte ^ Char.Zero) <= 9 || (byte === Char.Dot && dot < start && position > start)) {
+      if (byte === Char.Dot) dot = position;
+      byte = ++position < end ? view.getUint8(position) : 0;
+    }
+    const isSimple = first > Char.Zero && dot < position - 1 && (byte | 0x20) !== Char.LowerE;
+    return isSimple ? position : this.scanNumber(start, first, skippedNumber);
+  }
+
+  /** Past a key, and any white space before it. */
   skipKey(start: number): number {
-    if (this.bytes[start] !== Char.Quote) this.fail("a key in double quotes", start);
-    return this.skipString(start);
+    return this.skipString(this.skipPast(Char.Quote, start) - 1);
   }
 
-  skipColon(start: number): number {
+  /** Past `char`, and any white space before it. */
+  skipPast(char: Char, start: number): number {
+    return this.at(start) === char ? start + 1 : this.skipSpaceThen(char, start);
+  }
+
+  private skipSpaceThen(char: Char, start: number): number {
     const position = this.skipSpace(start);
-    if (this.bytes[position] !== Char.Colon) this.fail("a colon", position);
+    if (this.at(position) !== char)
+      this.fail(char === Char.Comma ? "a comma or a closing bracket" : `'${String.fromCharCode(char)}'`, position);
     return position + 1;
   }
 
-  /** From the end of a member to the start of the next, or to the closing bracket. */
-  skipSeparator(start: number, closer: Char): number {
-    const position = this.skipSpace(start);
-    const byte = this.bytes[position];
-    if (byte === closer) return position;
-    if (byte !== Char.Comma) this.fail("a comma or a closing bracket", position);
-    const next = this.skipSpace(position + 1);
-    if (this.bytes[next] === closer) this.fail("another member after the comma", next);
-    return next;
+  /** The value as a number, if it is one or is a string that holds one. Good until the next call. */
+  number(span: Span): Decimal | undefined {
+    return span.kind === Kind.Number ? span.number : this.numberInString(span);
+  }
+
+  private numberInString(span: Span): Decimal | undefined {
+    if (span.kind !== Kind.String) return undefined;
+    if (span.plain && numberInString.parse(this.view, span.start + 1, span.end) === span.end - 1) return numberInString;
+    // JSON has no "+1", ".5" or "5.", but text may.
+    const [, sign, whole, fraction, exponent = ""] =
+      /^([+-]?)(\d*)(?:\.(\d*))?([eE][+-]?\d+)?$/.exec(this.text(span)) ?? [];
+    if (!whole && !fraction) return undefined;
+    const respelled = new JsonInput(Buffer.from(`${sign === "-" ? "-" : ""}0${whole}.${fraction || 0}${exponent}`));
+    numberInString.parse(respelled.view, 0, respelled.end);
+    return numberInString;
   }
 
   /** The value's JSON text, as written. */
@@ -225,31 +293,9 @@ export class JsonInput {
   }
 }
 
-/** Walks the members of an object or array that has been scanned. An array leaves `key` untouched. */
-export class Members {
-  readonly key = new Span();
-  readonly value = new Span();
-  private position = 0;
-  private closer = Char.CloseBrace;
-
-  open(input: JsonInput, container: Span): this {
-    this.closer = container.kind === Kind.Object ? Char.CloseBrace : Char.CloseBracket;
-    this.position = input.skipSpace(container.start + 1);
-    return this;
-  }
-
-  next(input: JsonInput): boolean {
-    let { position } = this;
-    if (input.bytes[position] === this.closer) return false;
-    if (this.closer === Char.CloseBrace) position = input.skipSpace(input.skipColon(input.scan(position, this.key, 0)));
-    this.position = input.skipSeparator(input.scan(position, this.value, 0), this.closer);
-    return true;
-  }
-}
-
 /** Validates a whole document and returns its value's span. */
 export function scanDocument(input: JsonInput): Span {
   const span = new Span();
-  input.finish(input.scan(input.skipSpace(0), span, 0));
+  input.finish(input.scan(0, span, 0));
   return span;
 }

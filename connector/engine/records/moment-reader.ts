@@ -1,24 +1,23 @@
 import { Bit, Char } from "./chars.ts";
-import { DecimalReader, POWERS_OF_TEN } from "./decimal-reader.ts";
+import { POWERS_OF_TEN } from "./decimal.ts";
 import { type JsonInput, Kind, type Span } from "./json-input.ts";
 import { toIsoSpelling } from "./moment-spellings.ts";
 
 export const DAY_SECONDS = 86_400;
 const LIMBS = new Uint32Array(3);
-const MONTH_DAYS = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
-function daysSinceEpoch(year: number, month: number, day: number): number {
+/** In days since 1970. Month 13 is the next January. */
+function firstDayOf(year: number, month: number): number {
   // Years start in March here, which puts the leap day last; 400 more keep them positive.
   const shifted = (month <= 2 ? year - 1 : year) + 400;
-  const dayOfYear = (((153 * (month > 2 ? month - 3 : month + 9) + 2) / 5) | 0) + day - 1;
+  const dayOfYear = ((153 * (month > 2 ? month - 3 : month + 9) + 2) / 5) | 0;
   return shifted * 365 + (shifted >> 2) - ((shifted / 100) | 0) + ((shifted / 400) | 0) + dayOfYear - 865_565;
 }
 
 /** Negative unless both bytes are digits. */
-function twoDigits(bytes: Buffer, position: number): number {
-  const tens = bytes[position] ^ Char.Zero;
-  const ones = bytes[position + 1] ^ Char.Zero;
-  return tens <= 9 && ones <= 9 ? tens * 10 + ones : -10_000;
+function twoDigits(view: DataView, position: number): number {
+  const pair = view.getUint16(position) ^ 0x3030;
+  return ((pair | (pair + 0x0606)) & 0xf0f0) === 0 ? (pair >> 8) * 10 + (pair & 0xf) : -10_000;
 }
 
 /** Reads dates and timestamps into its own fields. An impossible date is refused, never moved. */
@@ -29,7 +28,10 @@ export class MomentReader {
   nanos = 0;
   /** Whether there were digits past nanoseconds that are not zero. */
   finerThanNanos = false;
-  private readonly epoch = new DecimalReader();
+  /** The last `YYYY-MM-` that was read, as one word, and that month's days: neighbours tend to share it. */
+  private yearAndMonth = Number.NaN;
+  private monthStartDay = 0;
+  private monthDays = 0;
 
   get epochMs(): number {
     return (this.wallSeconds - this.offsetSeconds) * 1000 + Math.floor(this.nanos / 1e6);
@@ -37,18 +39,18 @@ export class MomentReader {
 
   read(input: JsonInput, span: Span): boolean {
     if (span.kind !== Kind.String) return false;
-    return this.parseIso(input.bytes, span.start + 1, span.end - 1) || this.readText(input.text(span));
+    return this.parseIso(input.view, span.start + 1, span.end - 1) || this.readText(input.text(span));
   }
 
   readText(text: string): boolean {
     const iso = Buffer.from(toIsoSpelling(text) ?? "");
-    return this.parseIso(iso, 0, iso.length);
+    return this.parseIso(new DataView(iso.buffer, iso.byteOffset), 0, iso.length);
   }
 
   /** Reads time since 1970. The size tells the unit: up to 11 digits are seconds, then milli-, micro- and nanoseconds. */
   readEpoch(input: JsonInput, span: Span): boolean {
-    const { epoch } = this;
-    if (!epoch.read(input, span)) return false;
+    const epoch = input.number(span);
+    if (!epoch) return false;
     const digits = epoch.wholeDigits(0);
     if (digits > 20) return false;
     const toNanos = digits <= 11 ? 9 : digits <= 14 ? 6 : digits <= 17 ? 3 : 0;
@@ -64,39 +66,47 @@ export class MomentReader {
   }
 
   /** `YYYY-MM-DD`, then perhaps `THH:MM:SS`, a fraction, and `Z` or `+HH:MM`. */
-  private parseIso(bytes: Buffer, start: number, end: number): boolean {
-    if (end - start < 10 || bytes[start + 4] !== Char.Minus || bytes[start + 7] !== Char.Minus) return false;
-    const year = twoDigits(bytes, start) * 100 + twoDigits(bytes, start + 2);
-    const month = twoDigits(bytes, start + 5);
-    const day = twoDigits(bytes, start + 8);
-    if (year < 0 || month < 1 || month > 12 || day < 1) return false;
-    if (day > MONTH_DAYS[month]) {
-      const isLeapYear = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0);
-      if (month !== 2 || day !== 29 || !isLeapYear) return false;
-    }
-    this.wallSeconds = daysSinceEpoch(year, month, day) * DAY_SECONDS;
+  private parseIso(view: DataView, start: number, end: number): boolean {
+    if (end - start < 10) return false;
+    const yearAndMonth = view.getFloat64(start, true);
+    const day = twoDigits(view, start + 8);
+    if (yearAndMonth !== this.yearAndMonth && !this.parseMonth(view, start)) return false;
+    if (day < 1 || day > this.monthDays) return false;
+    this.wallSeconds = (this.monthStartDay + day - 1) * DAY_SECONDS;
     this.offsetSeconds = 0;
     this.nanos = 0;
     this.finerThanNanos = false;
     if (end - start === 10) return true;
-    const separator = bytes[start + 10];
+    const separator = view.getUint8(start + 10);
     if (separator !== Char.Space && (separator | Bit.LowerCase) !== Char.LowerT) return false;
-    return this.parseTime(bytes, start + 11, end);
+    return this.parseTime(view, start + 11, end);
   }
 
-  private parseTime(bytes: Buffer, start: number, end: number): boolean {
-    if (end - start < 8 || bytes[start + 2] !== Char.Colon || bytes[start + 5] !== Char.Colon) return false;
-    const hour = twoDigits(bytes, start);
-    const minute = twoDigits(bytes, start + 3);
-    const second = twoDigits(bytes, start + 6);
+  private parseMonth(view: DataView, start: number): boolean {
+    if (view.getUint8(start + 4) !== Char.Minus || view.getUint8(start + 7) !== Char.Minus) return false;
+    const [century, years, month] = [twoDigits(view, start), twoDigits(view, start + 2), twoDigits(view, start + 5)];
+    if ((century | years) < 0 || month < 1 || month > 12) return false;
+    const year = century * 100 + years;
+    this.yearAndMonth = view.getFloat64(start, true);
+    this.monthStartDay = firstDayOf(year, month);
+    this.monthDays = firstDayOf(year, month + 1) - this.monthStartDay;
+    return true;
+  }
+
+  private parseTime(view: DataView, start: number, end: number): boolean {
+    if (end - start < 8 || view.getUint8(start + 2) !== Char.Colon || view.getUint8(start + 5) !== Char.Colon)
+      return false;
+    const hour = twoDigits(view, start);
+    const minute = twoDigits(view, start + 3);
+    const second = twoDigits(view, start + 6);
     if ((hour | minute | second) < 0 || minute > 59 || second > 59) return false;
     let position = start + 8;
-    if (position < end && bytes[position] === Char.Dot) {
+    if (position < end && view.getUint8(position) === Char.Dot) {
       const first = ++position;
       let nanos = 0;
-      for (; position < end && (bytes[position] ^ Char.Zero) <= 9; position++) {
-        if (position - first < 9) nanos = nanos * 10 + (bytes[position] ^ Char.Zero);
-        else if (bytes[position] !== Char.Zero) this.finerThanNanos = true;
+      for (; position < end && (view.getUint8(position) ^ Char.Zero) <= 9; position++) {
+        if (position - first < 9) nanos = nanos * 10 + (view.getUint8(position) ^ Char.Zero);
+        else if (view.getUint8(position) !== Char.Zero) this.finerThanNanos = true;
       }
       if (position === first) return false;
       this.nanos = (nanos * POWERS_OF_TEN[Math.max(0, 9 - (position - first))]) | 0;
@@ -105,16 +115,16 @@ export class MomentReader {
     // 24:00:00 is the end of the day in ISO 8601.
     if (hour > 23 && (secondOfDay > DAY_SECONDS || this.nanos > 0)) return false;
     this.wallSeconds += secondOfDay;
-    return position === end || this.parseOffset(bytes, position, end);
+    return position === end || this.parseOffset(view, position, end);
   }
 
-  private parseOffset(bytes: Buffer, start: number, end: number): boolean {
-    const sign = bytes[start];
+  private parseOffset(view: DataView, start: number, end: number): boolean {
+    const sign = view.getUint8(start);
     if (end - start === 1) return (sign | Bit.LowerCase) === Char.LowerZ;
-    if (end - start !== 6 || (sign !== Char.Plus && sign !== Char.Minus) || bytes[start + 3] !== Char.Colon)
+    if (end - start !== 6 || (sign !== Char.Plus && sign !== Char.Minus) || view.getUint8(start + 3) !== Char.Colon)
       return false;
-    const hours = twoDigits(bytes, start + 1);
-    const minutes = twoDigits(bytes, start + 4);
+    const hours = twoDigits(view, start + 1);
+    const minutes = twoDigits(view, start + 4);
     this.offsetSeconds = (sign === Char.Minus ? -60 : 60) * (hours * 60 + minutes);
     return (hours | minutes) >= 0 && hours <= 18 && minutes <= 59;
   }

@@ -22,14 +22,15 @@ export class ObjectScanner implements ObjectReader {
   private readonly members: Member[] = [];
   private readonly names = new NameTable(this.byName);
   private readonly head = new Spelling<Member | undefined>(Buffer.alloc(0), undefined);
-  private readonly unwanted = new Span();
+  private readonly unwanted: Member = { span: new Span(), reader: undefined };
 
   /** The span that each scan fills for the field at `path`. Ask before the first scan. */
   field(path: readonly string[]): Span {
     const member = this.member(path[0]);
     if (path.length === 1) return member.span;
-    if (!(member.reader instanceof ObjectScanner)) member.reader = new ObjectScanner();
-    return (member.reader as ObjectScanner).field(path.slice(1));
+    const nested = member.reader instanceof ObjectScanner ? member.reader : new ObjectScanner();
+    member.reader = nested;
+    return nested.field(path.slice(1));
   }
 
   /** Hands the object under `name` to `reader`. */
@@ -60,37 +61,41 @@ export class ObjectScanner implements ObjectReader {
 
   /** Call `clear` first. The two are apart so that nested scanners are cleared once, with their parent. */
   scan(input: JsonInput, start: number, depth: number): number {
-    const { bytes } = input;
-    if (bytes[start] !== Char.OpenBrace) input.fail("an object", start);
     let previous = this.head;
-    let position = input.skipSpace(start + 1);
-    while (bytes[position] !== Char.CloseBrace) {
-      let key = previous.next;
-      if (key?.isAt(input, position)) {
-        position += key.length;
+    let position = start;
+    for (;;) {
+      // A lead runs from the end of one value to the start of the next: `,"key":` or `{"key":`.
+      let lead = previous.next;
+      if (lead?.isAt(input, position)) {
+        if (!lead.isPlain) input.lastIrregular = position;
+        position += lead.length;
       } else {
-        const keyEnd = input.skipKey(position);
-        key = previous.next = this.names.find(input, position, keyEnd);
-        position = keyEnd;
+        const isFirst = position === start;
+        const closerAt = input.skipSpace(isFirst ? input.skipPast(Char.OpenBrace, position) : position);
+        if (input.at(closerAt) === Char.CloseBrace) return closerAt + 1;
+        const keyEnd = input.skipKey(isFirst ? closerAt : input.skipPast(Char.Comma, closerAt));
+        const leadEnd = input.skipSpace(input.skipPast(Char.Colon, keyEnd));
+        lead = previous.next = this.names.find(input, position, leadEnd);
+        position = leadEnd;
       }
-      previous = key;
-      position = input.skipSpace(input.skipColon(position));
-      const member = key.value;
-      if (member?.reader !== undefined) position = this.scanNested(input, position, member.span, member.reader, depth);
-      else position = input.scan(position, member === undefined ? this.unwanted : member.span, depth + 1);
-      position = input.skipSeparator(position, Char.CloseBrace);
+      previous = lead;
+      const member = lead.value ?? this.unwanted;
+      position =
+        member.reader === undefined
+          ? input.scan(position, member.span, depth + 1)
+          : this.scanNested(input, position, member.span, member.reader, depth);
+      if (input.at(position) === Char.CloseBrace) return position + 1;
     }
-    return position + 1;
   }
 
-  private scanNested(input: JsonInput, start: number, span: Span, reader: ObjectReader, depth: number): number {
+  private scanNested(input: JsonInput, from: number, span: Span, reader: ObjectReader, depth: number): number {
     if (span.kind === Kind.Object) reader.clear();
-    if (input.bytes[start] !== Char.OpenBrace) return input.scan(start, span, depth + 1);
-    const before = input.irregularities;
+    const start = input.skipSpace(from);
+    if (input.at(start) !== Char.OpenBrace) return input.scan(start, span, depth + 1);
     span.kind = Kind.Object;
     span.start = start;
     span.end = reader.scan(input, start, depth + 1);
-    span.plain = before === input.irregularities;
+    span.plain = input.isPlain(start, span.end);
     return span.end;
   }
 }

@@ -3,14 +3,15 @@ import { ID_LENGTH, ID_SUFFIX_LENGTH } from "./row-ids.ts";
 
 /** The body of one insert: a header, then rows that each begin with their id. */
 export class RowBatch {
-  readonly out = new ByteWriter();
+  readonly out: ByteWriter;
   rowCount = 0;
   /** How many rows the window has dropped. */
   duplicates = 0;
   /** Row i lies from bounds[i] to bounds[i + 1]. */
   bounds = new Uint32Array(64);
 
-  constructor(columns: readonly { name: string; type: string }[]) {
+  constructor(columns: readonly { name: string; type: string }[], capacity?: number) {
+    this.out = new ByteWriter(capacity);
     this.out.varint(columns.length);
     for (const { name } of columns) this.out.string(name);
     for (const { type } of columns) this.out.string(type);

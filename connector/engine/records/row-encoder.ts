@@ -1,5 +1,5 @@
 import { KeyFingerprint } from "../dedup/fingerprint.ts";
-import { CLAIM_BYTES } from "../dedup/window-index.ts";
+import { Claim } from "../dedup/window-index.ts";
 import { parseColumnType } from "../tables/column-type.ts";
 import { ROW_IDENTITY, WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
 import { ByteWriter } from "./byte-writer.ts";
@@ -96,7 +96,7 @@ export class RowEncoder {
     const { windowKey, time } = this;
     if (windowKey === undefined) return;
     if (windowKey.missingParts() > 0 || this.deleted.kind > Kind.Null) {
-      out.zeros(CLAIM_BYTES);
+      out.zeros(Claim.Bytes);
       return;
     }
     windowKey.write(input, out);

@@ -10,6 +10,7 @@ import {
   type TableDefinition,
 } from "./definition.ts";
 import { DEDUPE_COLUMNS, DELETED, type Layout, ROW_IDENTITY, VERSION, WINDOW_KEY, WINDOW_TIME } from "./layout.ts";
+import { designSettings } from "./settings.ts";
 import { nullSafeTtl } from "./ttl.ts";
 import { versionColumn } from "./version.ts";
 
@@ -118,19 +119,6 @@ function designOrder(spec: TableSpec, existing: TableDefinition | undefined, lay
 }
 
 export const nameOfExtra = (extra: string) => extra.split(" ", 2).join(" ");
-export const nameOfSetting = (setting: string) => setting.split(" ", 1)[0];
-
-/** Tokens do nothing on a plain MergeTree without this. */
-const TOKEN_WINDOW = "non_replicated_deduplication_window";
-const TOKEN_WINDOW_BLOCKS = 10_000;
-
-function designSettings(existing: TableDefinition | undefined, hasOwnKeys: boolean): string[] {
-  const isTooSmall = (setting: string) =>
-    nameOfSetting(setting) === TOKEN_WINDOW && Number(setting.split("=")[1]) < TOKEN_WINDOW_BLOCKS;
-  const kept = (existing?.settings ?? []).filter((setting) => !isTooSmall(setting));
-  const needed = [`${TOKEN_WINDOW} = ${TOKEN_WINDOW_BLOCKS}`, ...(hasOwnKeys ? ["allow_nullable_key = 1"] : [])];
-  return [...kept, ...needed.filter((setting) => !kept.map(nameOfSetting).includes(nameOfSetting(setting)))];
-}
 
 /** Whether a key's rows can lie in different places, where merges would never bring them together. */
 export function rowsCanMove({ columns, orderBy, partitionBy, layout }: DesignedTable): boolean {
@@ -154,7 +142,7 @@ function ownIndexes(spec: TableSpec, table: DesignedTable): string[] {
 export function designTable(
   spec: TableSpec,
   existing: TableDefinition | undefined,
-  site: { cluster: string | undefined; replicated: boolean },
+  site: { cluster: string | undefined; replicated: boolean; server: { tableSettings: ReadonlySet<string> } },
   serial: number,
 ): DesignedTable {
   const layout = { ...spec.layout, cluster: site.cluster, serial };
@@ -180,16 +168,6 @@ export function designTable(
     layout,
   };
   table.extras.push(...ownIndexes(spec, table));
-  table.settings = designSettings(existing, Boolean(layout.orderBy ?? layout.partitionBy));
-  // ReplacingMergeTree takes projections only if told what to do with them on a merge.
-  const lacksMode = !table.settings.map(nameOfSetting).includes("deduplicate_merge_projection_mode");
-  if (
-    isDedupe(layout) &&
-    existing?.engine === "MergeTree" &&
-    lacksMode &&
-    table.extras.some((extra) => extra.startsWith("PROJECTION"))
-  ) {
-    table.settings.push("deduplicate_merge_projection_mode = 'rebuild'");
-  }
+  table.settings = designSettings(table, existing, site.server.tableSettings);
   return table;
 }

@@ -1,18 +1,16 @@
 import { ByteWriter } from "../byte-writer.ts";
 import { Char } from "../chars.ts";
-import { DecimalReader } from "../decimal-reader.ts";
-import { JsonInput, Kind, Members, type Span, scanDocument } from "../json-input.ts";
+import { JsonInput, Kind, type Span, scanDocument } from "../json-input.ts";
 import { writeCompact } from "../json-text.ts";
+import { Members } from "../members.ts";
 import { type Encode, Fit } from "./encoder.ts";
 
 /** Deeper objects exhaust the server's limits on type complexity. */
 const DEPTH_MAX = 100;
-const decimal = new DecimalReader();
 
-function canonical(input: JsonInput, span: Span): string {
+function canonical(span: Span): string {
   const out = new ByteWriter(64);
-  decimal.read(input, span);
-  decimal.writeCanonical(out);
+  span.number.writeCanonical(out);
   return out.written().toString();
 }
 
@@ -24,7 +22,7 @@ function survives(input: JsonInput, span: Span): boolean {
   const value = Number(text);
   if (!Number.isFinite(value)) return false;
   const nearest = new JsonInput(Buffer.from(String(value)));
-  return canonical(input, span) === canonical(nearest, scanDocument(nearest));
+  return canonical(span) === canonical(scanDocument(nearest));
 }
 
 /** Rewrites one object so that the server takes it and changes nothing unseen. */

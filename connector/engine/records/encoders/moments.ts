@@ -1,5 +1,5 @@
 import type { ByteWriter } from "../byte-writer.ts";
-import { POWERS_OF_TEN } from "../decimal-reader.ts";
+import { POWERS_OF_TEN } from "../decimal.ts";
 import { type JsonInput, Kind, type Span } from "../json-input.ts";
 import { DAY_SECONDS, MomentReader } from "../moment-reader.ts";
 import { formatOffset } from "../moment-spellings.ts";

@@ -1,54 +1,75 @@
 import type { ByteWriter } from "../byte-writer.ts";
-import { DecimalReader } from "../decimal-reader.ts";
+import { type Decimal, Digits } from "../decimal.ts";
 import { Kind } from "../json-input.ts";
 import { type Encode, Fit } from "./encoder.ts";
 
-const decimal = new DecimalReader();
+/** Writes whole numbers of one width in two's complement. */
+class IntegerWriter {
+  private readonly valueBits: number;
+  private readonly min: number;
+  private readonly end: number;
+  private readonly digitsMax: number;
+  /** One to spare, so that an overflow shows. */
+  private readonly limbs: Uint32Array;
 
-/** Turns a magnitude into its negative, in two's complement. */
-function negate(limbs: Uint32Array): void {
-  let carry = 1;
-  for (let index = 0; index < limbs.length; index++) {
-    limbs[index] = ~limbs[index] + carry;
-    if (limbs[index] !== 0) carry = 0;
+  constructor(
+    private readonly byteCount: number,
+    signed: boolean,
+  ) {
+    this.valueBits = byteCount * 8 - Number(signed);
+    this.end = 2 ** this.valueBits;
+    this.min = signed ? -this.end : 0;
+    this.digitsMax = String(BigInt(this.end)).length;
+    this.limbs = new Uint32Array(Math.ceil(byteCount / 4) + 1);
+  }
+
+  /** Writes `decimal` x 10^scale, cut toward zero. Returns false if that is out of range. */
+  write(decimal: Decimal, scale: number, out: ByteWriter): boolean {
+    const digits = decimal.wholeDigits(scale);
+    if (digits > Digits.Exact) return digits <= this.digitsMax && this.writeLong(decimal, scale, out);
+    const magnitude = decimal.leading(digits);
+    const value = decimal.negative ? -magnitude : magnitude;
+    if (value < this.min || value >= this.end) return false;
+    const end = out.length + this.byteCount;
+    out.int64(value);
+    while (out.length < end) out.int32(value < 0 ? -1 : 0);
+    out.length = end;
+    return true;
+  }
+
+  private writeLong(decimal: Decimal, scale: number, out: ByteWriter): boolean {
+    const { limbs, valueBits } = this;
+    if (decimal.negative && this.min === 0) return false;
+    decimal.toLimbs(scale, limbs);
+    const sign = decimal.negative ? -1 : 0;
+    for (let index = 0, carry = 1; sign !== 0 && index < limbs.length; index++) {
+      limbs[index] = ~limbs[index] + carry;
+      if (limbs[index] !== 0) carry = 0;
+    }
+    // In range, every bit above the value's own repeats the sign.
+    let overflow = (limbs[valueBits >> 5] ^ sign) >>> (valueBits & 31);
+    for (let index = (valueBits >> 5) + 1; index < limbs.length; index++) overflow |= limbs[index] ^ sign;
+    for (let index = 0; index < limbs.length - 1; index++) out.int32(limbs[index] | 0);
+    return overflow === 0;
   }
 }
 
-function writeLimbs(limbs: Uint32Array, byteCount: number, out: ByteWriter): void {
-  const at = out.reserve(byteCount + 3);
-  for (let offset = 0; offset < byteCount; offset += 4) out.view.setUint32(at + offset, limbs[offset >> 2], true);
-  out.length = at + byteCount;
-}
-
-export function integerEncoder(bits: number, signed: boolean): Encode {
-  const digitsMax = String(1n << BigInt(bits)).length;
-  const valueBits = signed ? bits - 1 : bits;
-  // One limb to spare, so that an overflow shows.
-  const limbs = new Uint32Array(Math.ceil(bits / 32) + 1);
+export function integerEncoder(byteCount: number, signed: boolean): Encode {
+  const writer = new IntegerWriter(byteCount, signed);
   return (input, span, out) => {
-    if (!decimal.read(input, span) || decimal.isFinerThan(0)) return Fit.WrongKind;
-    const negative = decimal.negative && decimal.digitCount > 0;
-    if (decimal.wholeDigits(0) > digitsMax || (negative && !signed)) return Fit.OutOfRange;
-    decimal.toLimbs(0, limbs);
-    if (negative) negate(limbs);
-    // In range, every bit above the value's own repeats the sign.
-    const sign = negative ? -1 : 0;
-    let overflow = (limbs[valueBits >> 5] ^ sign) >>> (valueBits & 31);
-    for (let index = (valueBits >> 5) + 1; index < limbs.length; index++) overflow |= limbs[index] ^ sign;
-    if (overflow !== 0) return Fit.OutOfRange;
-    writeLimbs(limbs, bits >> 3, out);
-    return Fit.Exact;
+    const decimal = input.number(span);
+    if (decimal === undefined || decimal.isFinerThan(0)) return Fit.WrongKind;
+    return writer.write(decimal, 0, out) ? Fit.Exact : Fit.OutOfRange;
   };
 }
 
 export function decimalEncoder(precision: number, scale: number, byteCount: number): Encode {
-  const limbs = new Uint32Array(Math.max(2, byteCount / 4));
+  const writer = new IntegerWriter(byteCount, true);
   return (input, span, out) => {
-    if (!decimal.read(input, span)) return Fit.WrongKind;
+    const decimal = input.number(span);
+    if (decimal === undefined) return Fit.WrongKind;
     if (decimal.wholeDigits(scale) > precision) return Fit.OutOfRange;
-    decimal.toLimbs(scale, limbs);
-    if (decimal.negative) negate(limbs);
-    writeLimbs(limbs, byteCount, out);
+    writer.write(decimal, scale, out);
     return decimal.isFinerThan(scale) ? Fit.Coarsened : Fit.Exact;
   };
 }
@@ -63,7 +84,8 @@ const NON_FINITE = new Map([
 export function floatEncoder(bits: number): Encode {
   return (input, span, out) => {
     let value: number | undefined;
-    if (decimal.read(input, span)) {
+    const decimal = input.number(span);
+    if (decimal) {
       value = bits === 32 ? Math.fround(decimal.toNumber()) : decimal.toNumber();
       if (!Number.isFinite(value)) return Fit.OutOfRange;
     } else if (span.kind === Kind.String) value = NON_FINITE.get(input.text(span));

@@ -6,6 +6,12 @@ import { type Encode, Fit } from "./encoder.ts";
 
 /** Takes anything: scalars as their text, containers as compact JSON. */
 export const encodeText: Encode = (input, span, out) => {
+  if (span.plain) {
+    const quotes = span.kind === Kind.String ? 1 : 0;
+    out.varint(span.end - span.start - 2 * quotes);
+    out.copy(input.view, span.start + quotes, span.end - quotes);
+    return Fit.Exact;
+  }
   const countAt = out.openCount(span.end - span.start);
   const start = out.length;
   const exact = writeText(input, span, out);

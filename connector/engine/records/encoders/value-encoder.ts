@@ -1,7 +1,8 @@
 import { ConfigError } from "../../../../spec/parse.ts";
 import type { ColumnType } from "../../tables/column-type.ts";
 import { ByteWriter } from "../byte-writer.ts";
-import { type JsonInput, Kind, Members, type Span } from "../json-input.ts";
+import { type JsonInput, Kind, type Span } from "../json-input.ts";
+import { Members } from "../members.ts";
 import { ObjectScanner } from "../object-scanner.ts";
 import { type Encode, Fit, type Reading } from "./encoder.ts";
 import { encodeJsonColumn } from "./json-column.ts";
@@ -23,7 +24,7 @@ export class ValueEncoder {
 
   write(input: JsonInput, span: Span, out: ByteWriter): Fit {
     if (span.kind <= Kind.Null) {
-      out.append(this.empty);
+      this.writeEmpty(out);
       return this.nullable || span.kind === Kind.Absent ? Fit.Exact : Fit.WrongKind;
     }
     const start = out.length;
@@ -31,9 +32,14 @@ export class ValueEncoder {
     const fit = this.encode(input, span, out);
     if (fit >= Fit.WrongKind) {
       out.length = start;
-      out.append(this.empty);
+      this.writeEmpty(out);
     }
     return fit;
+  }
+
+  private writeEmpty(out: ByteWriter): void {
+    const { view, length } = this.empty;
+    for (let index = 0; index < length; index++) out.byte(view.getUint8(index));
   }
 }
 
@@ -61,7 +67,7 @@ function encoderFor(type: ColumnType, reading: Reading): Encode {
     case "bool":
       return encodeBool;
     case "integer":
-      return integerEncoder(type.bytes * 8, type.signed);
+      return integerEncoder(type.bytes, type.signed);
     case "float":
       return floatEncoder(type.bytes * 8);
     case "decimal":

@@ -1,0 +1,36 @@
+import type { TableDefinition } from "./definition.ts";
+
+/** Tokens do nothing on a plain MergeTree without this. */
+const TOKEN_WINDOW = "non_replicated_deduplication_window";
+const TOKEN_WINDOW_BLOCKS = 10_000;
+
+/**
+ * A fast sync makes several parts a second. These keep a fresh part in one file, and merge young parts twenty at a time,
+ * not five, so that each row is rewritten less often.
+ */
+const TUNING = ["merge_selector_base = 20", "min_level_for_wide_part = 1"];
+
+const nameOf = (setting: string) => setting.split(" ", 1)[0];
+const isTooSmall = (setting: string) =>
+  nameOf(setting) === TOKEN_WINDOW && Number(setting.split("=")[1]) < TOKEN_WINDOW_BLOCKS;
+
+/** The settings of `existing`, and those that `table` needs. `known` has the names that the server knows. */
+export function designSettings(
+  table: TableDefinition,
+  existing: TableDefinition | undefined,
+  known: ReadonlySet<string>,
+): string[] {
+  const kept = (existing?.settings ?? []).filter((setting) => !isTooSmall(setting));
+  const hasProjection = table.extras.some((extra) => extra.startsWith("PROJECTION"));
+  const optional = [
+    ...(existing || table.replicated ? [] : TUNING),
+    // ReplacingMergeTree takes projections only if told what to do with them on a merge.
+    ...(hasProjection && table.engine !== existing?.engine ? ["deduplicate_merge_projection_mode = 'rebuild'"] : []),
+  ];
+  const wanted = [
+    `${TOKEN_WINDOW} = ${TOKEN_WINDOW_BLOCKS}`,
+    ...((table.layout?.orderBy ?? table.layout?.partitionBy) ? ["allow_nullable_key = 1"] : []),
+    ...optional.filter((setting) => known.has(nameOf(setting))),
+  ];
+  return [...kept, ...wanted.filter((setting) => !kept.map(nameOf).includes(nameOf(setting)))];
+}
