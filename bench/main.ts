@@ -1,4 +1,4 @@
-// `npm run bench [-- --shape narrow --rounds 3 --scale 1 --seed 1]`: `connector write` beside its peers, on one server.
+// `npm run bench [-- --shape narrow --rounds 3 --scale 1 --seed 1 --pipe]`: `connector write` beside its peers, on one server.
 import { mkdtemp, rm, stat, writeFile } from "node:fs/promises";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -12,6 +12,7 @@ const { values: flags } = parseArgs({
   options: {
     shape: { type: "string" },
     only: { type: "string", default: "" },
+    pipe: { type: "boolean" },
     rounds: { type: "string", default: "3" },
     scale: { type: "string", default: "1" },
     seed: { type: "string", default: "1" },
@@ -63,10 +64,10 @@ const JOBS: Job[] = [
 async function run(shape: Shape, job: Job, repeats = 1): Promise<Measure> {
   await writeFile(configPath, JSON.stringify({ ...server.connection, database: "bench", ...job.config }));
   await writeFile(catalogPath, JSON.stringify(catalogOf(shape, job.mode ?? "append")));
-  const inputs = Array.from({ length: repeats }, () => inputPath);
+  const feed = { path: inputPath, pipedTimes: flags.pipe || repeats > 1 ? repeats : undefined };
   const result = job.peer
-    ? await measure("./peer.js", [job.peer[0], shape.name, configPath, JSON.stringify(job.peer[1])], inputs)
-    : await measure(CONNECTOR, ["write", "--config", configPath, "--catalog", catalogPath], inputs);
+    ? await measure("./peer.js", [job.peer[0], shape.name, configPath, JSON.stringify(job.peer[1])], feed)
+    : await measure(CONNECTOR, ["write", "--config", configPath, "--catalog", catalogPath], feed);
   const rows = Number(await scalar(`SELECT count() FROM bench.events ${job.mode ? "FINAL" : ""}`));
   const expected = job.config || job.mode ? shape.records - Math.floor(shape.records / 6) : shape.records * repeats;
   if (rows !== expected) throw new Error(`${job.name} stored ${rows} rows, not ${expected}.`);

@@ -9,21 +9,22 @@ export interface Measure {
   peakMegabytes: number;
 }
 
+/** A file for stdin, or the same file a number of times through a pipe. */
+export interface Feed {
+  path: string;
+  pipedTimes?: number;
+}
+
 const REPORT_USAGE =
   'data:text/javascript,process.on("exit", () => console.error(JSON.stringify(process.resourceUsage())))';
 
-/** Runs a built script from start to exit, with `inputs` on its stdin through a pipe, as Airbyte feeds a destination. */
-export async function measure(script: string, args: string[], inputs: string[] = []): Promise<Measure> {
-  const command = [
-    process.execPath,
-    "--import",
-    REPORT_USAGE,
-    fileURLToPath(new URL(script, import.meta.url)),
-    ...args,
-  ];
+/** Times a built script from start to exit. */
+export async function measure(script: string, args: string[], feed: Feed = { path: "/dev/null" }): Promise<Measure> {
+  const path = fileURLToPath(new URL(script, import.meta.url));
+  const line = feed.pipedTimes ? `cat ${'"$INPUT" '.repeat(feed.pipedTimes)}| "$@"` : '"$@" < "$INPUT"';
   const startMs = performance.now();
-  const child = spawn("sh", ["-c", 'IFS=:; cat $INPUTS | "$@"', "sh", ...command], {
-    env: { ...process.env, INPUTS: inputs.join(":") },
+  const child = spawn("sh", ["-c", line, "sh", process.execPath, "--import", REPORT_USAGE, path, ...args], {
+    env: { ...process.env, INPUT: feed.path },
     stdio: ["ignore", "pipe", "pipe"],
   });
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);

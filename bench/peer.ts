@@ -1,5 +1,6 @@
 // A peer's process: `peer.js <server|client|overlapped> <shape> <config file> <settings as JSON>`, with Airbyte messages on stdin.
 import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { createClient } from "@clickhouse/client";
@@ -41,7 +42,7 @@ async function parseInServer(): Promise<void> {
       SELECT toString(generateUUIDv7()), fromUnixTimestamp64Milli(record.emitted_at), '${META}', 0, untuple(record.data)
       FROM input('type String, record Tuple(stream String, data Tuple(${columns}), emitted_at Int64)')
       WHERE type = 'RECORD' FORMAT JSONEachRow`,
-    values: process.stdin,
+    values: createReadStream("", { fd: 0, highWaterMark: 2 ** 20 }),
   });
   await stream.toArray();
 }

@@ -114,4 +114,4 @@ function* messages(shape: Shape, seed: number): Generator<string> {
 }
 
 export const writeMessages = (shape: Shape, seed: number, path: string) =>
-  pipeline(messages(shape, seed), createWriteStream(path));
+  pipeline(messages(shape, seed), createWriteStream(path, { flush: true }));

@@ -1,6 +1,7 @@
 import { type JsonInput, Kind, Span } from "../engine/records/json-input.ts";
 import { NameTable } from "../engine/records/name-table.ts";
 import { ObjectScanner } from "../engine/records/object-scanner.ts";
+import { RecordFrame } from "./record-frame.ts";
 import type { StreamLoader } from "./stream-loader.ts";
 import { streamLabel } from "./streams.ts";
 
@@ -27,6 +28,8 @@ interface Namesakes {
   byNamespace: NameTable<StreamLoader>;
 }
 
+const FRAME_EVERY = 64;
+const NO_CHANGES = new Span();
 const EMITTED_AT_END_MS = Date.UTC(2300, 0, 1);
 
 /** Reads a message in one pass. A record's data goes straight to its stream's scanner. */
@@ -48,7 +51,10 @@ export class Envelope {
   private readonly skipped = new Span();
   private readonly types = new NameTable(TYPES);
   private readonly streams: NameTable<Namesakes>;
-  private previous: StreamLoader | undefined;
+  /** The stream of the last record. */
+  previous: StreamLoader | undefined;
+  private runLength = 0;
+  private frame: RecordFrame | undefined;
   private scannedBy: StreamLoader | undefined;
 
   constructor(loaders: readonly StreamLoader[]) {
@@ -102,20 +108,38 @@ export class Envelope {
     return loader.encoder.scanner.scan(input, start, depth);
   }
 
-  /** Adds the record that was just scanned to its stream, which it returns. */
-  loadRecord(input: JsonInput): StreamLoader {
-    const { data, emittedAt } = this;
+  /** Adds the record at `start` to the last one's stream, if it has the same frame. Returns the line's end, or -1. */
+  loadLikeLast(input: JsonInput, start: number): number {
+    const { frame, previous } = this;
+    const end = frame === undefined ? -1 : frame.scan(input, start);
+    if (end < 0 || previous === undefined) return -1;
+    previous.add(input, this.emittedAtMs(input), NO_CHANGES);
+    return end;
+  }
+
+  /** Adds the record that was just scanned, from `start` to `end`, to its stream. */
+  loadRecord(input: JsonInput, start: number, end: number): void {
+    const { data, changes } = this;
     const namesakes = this.namesakes(input);
     const loader = namesakes && this.inNamespace(input, namesakes);
     if (namesakes === undefined || loader === undefined) throw this.unknownStream(input);
     if (data.kind !== Kind.Object) throw new MessageError("record.data must be an object");
-    const emittedAtMs = Math.floor(input.number(emittedAt)?.toNumber() ?? -1);
-    if (emittedAtMs < 0 || emittedAtMs >= EMITTED_AT_END_MS)
-      throw new MessageError("record.emitted_at must be milliseconds since 1970");
     if (loader !== this.scannedBy) this.scanAs(loader, input, data.start, 2);
+    loader.add(input, this.emittedAtMs(input), changes);
+
+    // Learning costs more than a line does, so it waits for a run of one stream's records.
+    this.runLength = loader === this.previous ? this.runLength + 1 : 0;
     this.previous = namesakes.last = loader;
-    loader.add(input, emittedAtMs, this.changes);
-    return loader;
+    const hasChanges = changes.kind === Kind.Array && changes.end - changes.start > 2;
+    const learns = this.runLength % FRAME_EVERY === FRAME_EVERY - 1 && !hasChanges;
+    if (learns) this.frame = new RecordFrame(input, start, end, data, this.emittedAt, loader.encoder.scanner);
+    else if (this.runLength === 0) this.frame = undefined;
+  }
+
+  private emittedAtMs(input: JsonInput): number {
+    const timeMs = Math.floor(input.number(this.emittedAt)?.toNumber() ?? -1);
+    if (timeMs >= 0 && timeMs < EMITTED_AT_END_MS) return timeMs;
+    throw new MessageError("record.emitted_at must be milliseconds since 1970");
   }
 
   private unknownStream(input: JsonInput): MessageError {

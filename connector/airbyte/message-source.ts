@@ -30,7 +30,6 @@ export class MessageSource implements Source<Buffer[], number> {
   hasSourceFailed = false;
   private readonly envelope: Envelope;
   private lineNumber = 0;
-  private isFull = false;
 
   constructor(
     reads: AsyncIterable<Buffer>,
@@ -59,17 +58,19 @@ export class MessageSource implements Source<Buffer[], number> {
   /** Reads up to the end of the input, or until a table is full. Returns where it stopped. */
   private readLines(input: JsonInput, from: number, isText: boolean): number {
     const { bytes, end } = input;
+    const { envelope } = this;
     let start = from;
     try {
-      for (this.isFull = false; start < end && !this.isFull; ) {
+      do {
         this.lineNumber++;
         // Only a line that spans reads can be too long, and such a line comes in a run of its own.
         if (end > LINE_BYTES_MAX + 1) throw new MessageError(`it is longer than ${LINE_BYTES_MAX / 2 ** 20} MiB`);
         if (!isText && !isUtf8(bytes.subarray(start, bytes.indexOf(Char.Newline, start)))) {
           throw new MessageError("it is not UTF-8 text");
         }
-        start = this.readLine(input, start) + 1;
-      }
+        const lineEnd = envelope.loadLikeLast(input, start);
+        start = (lineEnd >= 0 ? lineEnd : this.readLine(input, start)) + 1;
+      } while (start < end && (envelope.previous?.writer.rowCount ?? 0) < this.rowsMax);
       return start;
     } catch (error) {
       const line = `Line ${this.lineNumber} of the input`;
@@ -88,7 +89,7 @@ export class MessageSource implements Source<Buffer[], number> {
     if (input.isEnd(start)) return start;
     const end = envelope.scan(input, start);
     const type = envelope.messageType(input);
-    if (type === MessageType.Record) this.isFull = envelope.loadRecord(input).writer.rowCount >= this.rowsMax;
+    if (type === MessageType.Record) envelope.loadRecord(input, start, end);
     else if (type === MessageType.State) this.readState(input);
     else if (type === MessageType.Trace) this.readTrace(input);
     return end;

@@ -1,4 +1,8 @@
+import { setFlagsFromString } from "node:v8";
 import type { TableWriter } from "./table-writer.ts";
+
+// The scanner and the encoders are many small functions. With room to inline them, a record takes a tenth less time.
+setFlagsFromString("--max-inlined-bytecode-size-cumulative=2500");
 
 export interface Source<Chunk, Position> {
   /** Must wait on the event loop between chunks, or it starves the sockets of the batch being stored. */

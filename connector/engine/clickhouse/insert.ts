@@ -21,6 +21,8 @@ const INSERT_SETTINGS: Settings = {
   min_insert_block_size_bytes: 0,
   input_format_max_block_size_bytes: 0,
   input_format_connection_handling: 0,
+  // Replacing rows within a batch would cost a fifth more, and would hide some from the question of what landed.
+  optimize_on_insert: 0,
   insert_deduplicate: 1,
   deduplicate_insert: "enable",
   deduplicate_blocks_in_dependent_materialized_views: 1,

@@ -60,11 +60,6 @@ const IS_HEX_DIGIT = memberOf("0123456789abcdefABCDEF");
 const skippedNumber = new Decimal();
 const numberInString = new Decimal();
 
-/** Sets the top bit of the first of four bytes that is a quote, a backslash or a control character. */
-const stringStops = (word: number) =>
-  (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
-const firstStop = (stops: number) => (31 - Math.clz32(stops & -stops)) >> 3;
-
 /** Validates and skips JSON in place. Each method takes a position and returns the one after what it read. */
 export class JsonInput {
   readonly view: DataView;
@@ -149,11 +144,16 @@ export class JsonInput {
     const { view, end } = this;
     let position = start + 1;
     for (;;) {
+      // Eight bytes at a time: a byte's top bit is set if it is a quote, a backslash or a control character.
       for (const last = end - 8; position <= last; position += 8) {
-        const low = stringStops(view.getInt32(position, true));
-        const high = stringStops(view.getInt32(position + 4, true));
+        const a = view.getInt32(position, true);
+        const b = view.getInt32(position + 4, true);
+        const low = (((a ^ 0x02020202) - 0x21212121) | ((a ^ 0x5c5c5c5c) - 0x01010101)) & ~a & 0x80808080;
+        const high = (((b ^ 0x02020202) - 0x21212121) | ((b ^ 0x5c5c5c5c) - 0x01010101)) & ~b & 0x80808080;
         if ((low | high) !== 0) {
-          position += low !== 0 ? firstStop(low) : 4 + firstStop(high);
+          // Counts the bytes before the first stop, with no branch to mispredict.
+          const lowBytes = (32 - Math.clz32(~low & (low - 1))) >> 3;
+          position += lowBytes + (-(lowBytes >> 2) & ((32 - Math.clz32(~high & (high - 1))) >> 3));
           break;
         }
       }
