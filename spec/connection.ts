@@ -50,18 +50,17 @@ export const connectionSchema = z.object({
   port: z
     .preprocess((port) => (typeof port === "number" ? String(port) : port), z.string(PORT_ADVICE).trim())
     .refine((port) => /^\d+$/.test(port) && Number(port) >= 1 && Number(port) <= 65535, PORT_ADVICE)
-    .default("8443")
+    .prefault("8443")
     .meta({
       title: "Port",
       description: "The HTTP interface: usually 8443 for HTTPS and 8123 for HTTP.",
-      default: "8443",
       group: "connection",
       order: 1,
     }),
   protocol: z
     .preprocess((name) => (typeof name === "string" ? name.toLowerCase() : name), z.enum(["http", "https"]))
-    .default("https")
-    .meta({ title: "Protocol", default: "https", group: "connection", order: 2 }),
+    .prefault("https")
+    .meta({ title: "Protocol", group: "connection", order: 2 }),
   username: z.string().default("default").meta({ title: "Username", group: "connection", order: 4 }),
   password: z.string().optional().meta({ title: "Password", airbyte_secret: true, group: "connection", order: 5 }),
   tunnel_method: tunnel.optional().meta({ title: "SSH tunnel", type: "object", group: "advanced", order: 8 }),

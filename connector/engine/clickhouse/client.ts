@@ -18,7 +18,7 @@ export interface RequestOptions {
 }
 
 export interface ConnectOptions {
-  /** How long to keep trying an address at which nothing answers, before calling the config wrong. */
+  /** How long to keep trying an address at which nothing answers, before giving up. With none, the config is blamed. */
   graceMs: number;
   warn(message: string): void;
 }
@@ -47,7 +47,10 @@ const EVERY_REQUEST: Settings = {
   distributed_foreground_insert: 1,
   insert_distributed_sync: 1,
   async_insert: 0,
-  // A JSON column would turn strings that look like dates into dates, and lose their offsets.
+  // A JSON column would turn strings that look like dates into dates, and give an array's elements one type.
+  input_format_json_read_bools_as_numbers: 0,
+  input_format_json_read_bools_as_strings: 0,
+  input_format_json_read_numbers_as_strings: 0,
   input_format_try_infer_dates: 0,
   input_format_try_infer_datetimes: 0,
 };
@@ -94,7 +97,9 @@ export class ClickHouse {
         server.greet().catch(async (error) => {
           const diagnosis = await diagnose(error, connection, route);
           if (!diagnosis || (diagnosis.mayPass && Date.now() < graceEndMs)) throw error;
-          throw diagnosis.mayPass ? new OutageError(diagnosis.message) : new ConfigError(diagnosis.message);
+          throw diagnosis.mayPass && graceMs > 0
+            ? new OutageError(diagnosis.message)
+            : new ConfigError(diagnosis.message);
         }),
       );
     } catch (error) {

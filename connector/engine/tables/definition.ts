@@ -39,6 +39,9 @@ export const layoutClause = (layout: Layout) => `COMMENT ${literal(formatLayout(
 export const formatColumn = ({ name, type, clauses }: ColumnDefinition) =>
   `${identifier(name)} ${type} ${clauses}`.trim();
 
+export const formatKey = (items: string[]) =>
+  items.length === 1 ? items[0] : `${items.length === 0 ? "tuple" : ""}(${items.join(", ")})`;
+
 export function formatDefinition(table: TableDefinition): string {
   const clause = (keyword: string, text: string | undefined) => (text ? [`${keyword} ${text}`] : []);
   return [
@@ -46,7 +49,7 @@ export function formatDefinition(table: TableDefinition): string {
     `ENGINE = ${table.replicated ? "Replicated" : ""}${table.engine}(${table.engineArguments.join(", ")})`,
     ...clause("PARTITION BY", table.partitionBy),
     ...clause("PRIMARY KEY", table.primaryKey),
-    `ORDER BY ${table.orderBy.length > 0 ? `(${table.orderBy.join(", ")})` : "tuple()"}`,
+    `ORDER BY ${formatKey(table.orderBy)}`,
     ...clause("SAMPLE BY", table.sampleBy),
     ...clause("TTL", table.ttl),
     ...clause("SETTINGS", table.settings.join(", ")),

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { identifier, mentions, type TableName, unquote } from "../clickhouse/sql.ts";
+import { identifier, mentions, splitList, type TableName, unquote } from "../clickhouse/sql.ts";
 import { asNullable, parseColumnType } from "./column-type.ts";
 import {
   type ColumnDefinition,
   findColumn,
+  formatKey,
   isComputed,
   layoutClause,
   splitComment,
@@ -115,7 +116,7 @@ function designOrder(spec: TableSpec, existing: TableDefinition | undefined, lay
   if (!isDedupe(layout)) return { ...own, orderBy: chosen };
   const leading = chosen.filter((item) => unquote(item) !== ROW_IDENTITY);
   const indexed = [...leading, ...layout.key.filter((name) => !leading.map(unquote).includes(name)).map(identifier)];
-  return { ...own, orderBy: [...indexed, ROW_IDENTITY], primaryKey: own.primaryKey ?? `(${indexed.join(", ")})` };
+  return { ...own, orderBy: [...indexed, ROW_IDENTITY], primaryKey: own.primaryKey ?? formatKey(indexed) };
 }
 
 export const nameOfExtra = (extra: string) => extra.split(" ", 2).join(" ");
@@ -161,7 +162,7 @@ export function designTable(
     engineArguments: isDedupe(layout) ? [VERSION, DELETED] : [],
     replicated: site.replicated || Boolean(existing?.replicated),
     ...designOrder(spec, existing, layout),
-    partitionBy: layout.partitionBy ? `(${layout.partitionBy})` : own("partitionBy"),
+    partitionBy: layout.partitionBy ? formatKey(splitList(layout.partitionBy)) : own("partitionBy"),
     ttl: layout.ttl ? nullSafeTtl(layout.ttl, columns) : own("ttl"),
     settings: [],
     comment: existing?.comment,

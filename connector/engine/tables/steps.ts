@@ -14,6 +14,8 @@ export const STEP_SETTINGS: Settings = {
   alter_sync: 2,
   // Giving up on a queued statement and sending it again could undo an EXCHANGE.
   distributed_ddl_task_timeout: -1,
+  // Otherwise each shard copies into itself, and rows stay where their old key put them.
+  parallel_distributed_insert_select: 0,
   max_table_size_to_drop: 0,
   max_ast_elements: 5_000_000,
   max_expanded_ast_elements: 5_000_000,

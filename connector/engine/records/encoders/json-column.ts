@@ -7,6 +7,7 @@ import { type Encode, Fit } from "./encoder.ts";
 
 /** Deeper objects exhaust the server's limits on type complexity. */
 const DEPTH_MAX = 100;
+const ANY_INTEGER_END = 2n ** 64n;
 
 function canonical(span: Span): string {
   const out = new ByteWriter(64);
@@ -15,9 +16,12 @@ function canonical(span: Span): string {
 }
 
 /** The server reads a number as a 64-bit integer or a double: it refuses or rounds any other. */
-function survives(input: JsonInput, span: Span): boolean {
+function survives(input: JsonInput, span: Span, integersEnd: bigint): boolean {
   const text = input.source(span);
-  if (/^-?\d+$/.test(text)) return text.length < 19 || (BigInt(text) >= -(2n ** 63n) && BigInt(text) < 2n ** 64n);
+  if (/^-?\d+$/.test(text)) {
+    if (text.length <= 15) return true;
+    return BigInt(text) < integersEnd && -BigInt(text) <= integersEnd && BigInt(text) >= -(2n ** 63n);
+  }
   if (text.length <= 15 && !/e/i.test(text)) return true;
   const value = Number(text);
   if (!Number.isFinite(value)) return false;
@@ -29,6 +33,7 @@ function survives(input: JsonInput, span: Span): boolean {
 class JsonRewrite {
   readonly out = new ByteWriter();
   private fit = Fit.Exact;
+  private integersEnd = ANY_INTEGER_END;
   private readonly levels: Members[] = [];
 
   run(input: JsonInput, span: Span): Fit {
@@ -50,7 +55,7 @@ class JsonRewrite {
   private writeValue(input: JsonInput, span: Span, depth: number): void {
     if (span.kind === Kind.Object) this.writeObject(input, span, depth, "", new Set());
     else if (span.kind === Kind.Array) this.writeArray(input, span, depth);
-    else if (span.kind === Kind.Number && !survives(input, span)) {
+    else if (span.kind === Kind.Number && !survives(input, span, this.integersEnd)) {
       this.out.text(`"${input.source(span)}"`);
       this.note(Fit.Altered);
     } else if (span.plain || input.text(span).isWellFormed()) writeCompact(input, span, this.out);
@@ -95,6 +100,9 @@ class JsonRewrite {
     }
     const { out } = this;
     const members = this.membersAt(depth).open(input, span);
+    const outerEnd = this.integersEnd;
+    // An array's numbers are given one type: a double if any has a fraction, else a signed integer.
+    if (outerEnd === ANY_INTEGER_END) this.integersEnd = /\d[.eE]/.test(input.source(span)) ? 2n ** 53n : 2n ** 63n;
     out.byte(Char.OpenBracket);
     const start = out.length;
     while (members.next(input)) {
@@ -102,6 +110,7 @@ class JsonRewrite {
       this.writeValue(input, members.value, depth + 1);
     }
     out.byte(Char.CloseBracket);
+    this.integersEnd = outerEnd;
   }
 }
 

@@ -1,0 +1,119 @@
+import { beforeAll, expect, test } from "vitest";
+import { freePort } from "../../../../connector/engine/clickhouse/embedded.ts";
+import { destination } from "../../../support/connector.ts";
+import {
+  dedupeStream,
+  generation,
+  INTEGER,
+  range,
+  record,
+  STRING,
+  settings,
+  status,
+  stream,
+} from "../../../support/messages.ts";
+import { isChange, startProxy } from "../../../support/proxy.ts";
+import { startServer } from "../../../support/server.ts";
+
+let shards = [];
+
+beforeAll(async () => {
+  const password = "shared";
+  const ports = [await freePort(), await freePort()];
+  const replica = (port) =>
+    `<replica><host>127.0.0.1</host><port>${port}</port><user>weir</user><password>${password}</password></replica>`;
+  const sharded = ports.map((port) => `<shard>${replica(port)}</shard>`).join("");
+  const configXml = `<remote_servers><sharded>${sharded}</sharded><mirrored><shard>${ports.map(replica).join("")}</shard></mirrored></remote_servers>`;
+  shards = await Promise.all(ports.map((tcpPort) => startServer({ tcpPort, password, configXml })));
+  return async () => void (await Promise.all(shards.map((shard) => shard.stop())));
+});
+
+/**
+ * The embedded server has no Keeper, so it can run neither ON CLUSTER nor a replicated engine. This has the server parse
+ * each such statement as sent, then runs it on both servers without those two. Inserts and reads pass untouched.
+ */
+async function onCluster(cluster, losesReply = () => false) {
+  const clause = ` ON CLUSTER \`${cluster}\``;
+  const { port, calls } = await startProxy(shards[0].connection, async ({ sql, forward, isInsert }) => {
+    if (!sql.includes(clause)) {
+      const reply = await forward();
+      return isInsert && losesReply() ? undefined : reply;
+    }
+    const parsed = await forward({ sql: `EXPLAIN AST ${sql}` });
+    if (parsed.status !== 200 || sql.startsWith("SYSTEM SYNC")) return parsed;
+    const local = sql.replace(clause, "").replace("ENGINE = Replicated", "ENGINE = ");
+    const replies = await Promise.all(shards.map(({ connection }) => forward({ port: connection.port, sql: local })));
+    return replies.find((reply) => reply.status !== 200) ?? replies[0];
+  });
+  const target = destination({ port, cluster }, shards[0].connection);
+  const ddl = () => calls.map(({ sql }) => sql).filter((sql) => isChange(sql) && !sql.startsWith("INSERT"));
+  return {
+    ...target,
+    ddl,
+    idsByShard: () =>
+      Promise.all(
+        shards.map(async ({ sql }) =>
+          (await sql(`SELECT DISTINCT toInt32(id) AS id FROM ${target.database}.events_local`)).map(({ id }) => id),
+        ),
+      ),
+    expectClusterWide() {
+      for (const sql of ddl()) expect(sql).toContain(clause);
+      for (const sql of ddl().filter((sql) => sql.includes("MergeTree("))) expect(sql).toContain("ENGINE = Replicated");
+    },
+  };
+}
+
+const fields = { id: INTEGER, rev: INTEGER, name: STRING };
+const ids = range(100);
+
+async function expectEachOnOneShard(target) {
+  const byShard = await target.idsByShard();
+  expect(Math.min(...byShard.map((some) => some.length))).toBeGreaterThan(20);
+  expect(byShard.flat().sort((a, b) => a - b)).toEqual(ids);
+}
+
+test("a key's versions meet on one shard, through added columns, a new sort key and a new primary key", async () => {
+  const target = await onCluster("sharded");
+  const versions = (rev) => ids.map((id) => record({ id, rev, name: `${id}-${rev}` }));
+  const current = () => target.rows("toInt32(id), name", "events_current");
+  await target.sync(dedupeStream(fields, ["id"], "rev"), [...versions(2), ...versions(1)]);
+  await expectEachOnOneShard(target);
+  expect(await current()).toEqual(ids.map((id) => [id, `${id}-2`]));
+
+  const wider = { ...fields, more: STRING };
+  await target.sync(dedupeStream(wider, ["id"], "rev"), versions(3));
+  await target.sync(dedupeStream(wider, ["id"], "rev"), versions(4), settings({ order_by: ["name"] }));
+  expect(await current()).toEqual(ids.map((id) => [id, `${id}-4`]));
+  for (const _ of range(2)) await target.sync(dedupeStream(wider, ["name"], "rev"), versions(4));
+  expect(await current()).toEqual(ids.map((id) => [id, `${id}-4`]));
+
+  const before = target.ddl().length;
+  await target.sync(dedupeStream(wider, ["name"], "rev"), []);
+  expect(target.ddl().slice(before)).toEqual([]);
+  expect(await target.tables()).toEqual(["events", "events_current", "events_local"]);
+  target.expectClusterWide();
+});
+
+test("the window holds across shards, lost replies double nothing, and a refresh replaces every shard", async () => {
+  let inserts = 0;
+  const target = await onCluster("sharded", () => inserts++ % 2 === 0);
+  const config = { record_window_size: 40, ...settings({ dedup: { key: ["id"], window: "1h" } }) };
+  const rows = (rev) => ids.map((id) => record({ id, rev }));
+  for (const rev of [1, 2]) await target.sync(stream(fields, generation(1, 0)), rows(rev), config);
+  expect(await target.rows("toInt32(id), rev")).toEqual(ids.map((id) => [id, "1"]));
+  await target.sync(stream(fields, generation(2)), [...rows(3), status("COMPLETE")], config);
+  expect(await target.rows("toInt32(id), rev")).toEqual(ids.map((id) => [id, "3"]));
+  await expectEachOnOneShard(target);
+  target.expectClusterWide();
+  expect((await target.check()).messages.at(-1).connectionStatus.status).toBe("SUCCEEDED");
+  expect((await target.attempt(stream(fields), [], { cluster: null })).error.message).toMatch(
+    /is a Distributed table. Set `cluster`/,
+  );
+});
+
+test("one shard of replicas needs no Distributed table", async () => {
+  const target = await onCluster("mirrored");
+  for (const id of [1, 2]) await target.sync(stream(fields, generation(id)), [record({ id }), status("COMPLETE")]);
+  expect([await target.rows("id"), await target.tables()]).toEqual([[["2"]], ["events"]]);
+  target.expectClusterWide();
+});
