@@ -4,6 +4,9 @@ import type { TableName } from "../engine/clickhouse/sql.ts";
 
 // These rules are those of Airbyte's own destination, so that both give a stream the same table and columns.
 
+/** The server makes one file name of a database's and a table's, and we add suffixes. */
+const NAMES_LENGTH_MAX = 200;
+
 const digest = (algorithm: string, text: string) => createHash(algorithm).update(text).digest("hex");
 
 export function cleanName(name: string): string {
@@ -25,6 +28,11 @@ export function tableNames(streams: { name: string; database: string }[]): Table
       name += `_${digest("sha1", `${database}&airbyte&${stream.name}`).slice(0, 3)}`;
     if (taken.has(`${database}.${name}`))
       throw new ConfigError(`Two streams would share the table ${database}.${name}. Rename one.`);
+    if (database.length + name.length > NAMES_LENGTH_MAX) {
+      throw new ConfigError(
+        `The names of the table ${database}.${name} are too long for ClickHouse: together they may have ${NAMES_LENGTH_MAX} characters.`,
+      );
+    }
     taken.add(`${database}.${name}`);
     return { database, name };
   });

@@ -29,9 +29,14 @@ export const isStaged = (stream: Stream, { spec }: Opening) => spec.table.name !
 
 const serialOf = (table: TableDefinition | undefined) => table?.layout?.serial ?? 0;
 
-async function holdsOnly(site: Site, table: TableName, generation: number): Promise<boolean> {
-  const sql = `SELECT 1 FROM ${qualified(table)} WHERE ${GENERATION_ID.name} != ${generation} LIMIT 1`;
-  return (await site.server.rows(sql)).length === 0;
+async function hasGeneration(
+  site: Site,
+  table: TableName,
+  comparison: "<" | ">",
+  generation: number,
+): Promise<boolean> {
+  const sql = `SELECT 1 FROM ${qualified(table)} WHERE ${GENERATION_ID.name} ${comparison} ${generation} LIMIT 1`;
+  return (await site.server.rows(sql)).length > 0;
 }
 
 /** Keeps the acknowledged rows of a refresh that was given up. Rows that an earlier attempt moved are skipped. */
@@ -67,8 +72,9 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
   const stagingSpec = { ...spec, table: staging };
   const nextSerial = serialOf(real) + 1;
   const dropLeftover = leftover ? site.drop(staging) : [];
+  const hasOlder = (name: TableName) => hasGeneration(site, name, "<", generation);
 
-  if (mode === "keep" || (mode === "refresh" && !staged && (!real || (await holdsOnly(site, table, generation))))) {
+  if (mode === "keep" || (mode === "refresh" && !staged && !(real && (await hasOlder(table))))) {
     const evolved = staged && (await planTable(site, stagingSpec, staged, nextSerial));
     const stagedOnly =
       evolved?.definition.columns.filter((column) => !column.clauses && !findColumn(real, column.name)) ?? [];
@@ -77,6 +83,11 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
       ...stagedOnly.filter(({ name }) => !spec.columns.some((column) => column.name === name)),
     ];
     const { steps, warnings, definition } = await planTable(site, { ...spec, columns }, real);
+    if (real && mode === "refresh" && (await hasGeneration(site, table, ">", generation))) {
+      warnings.push(
+        `${label(table)} has rows of a later generation than ${generation}, from another connection. Airbyte asks to keep those: truncate the table to be rid of them.`,
+      );
+    }
     if (!real && mode === "keep") {
       warnings.push(
         `${label(table)} does not exist, and is made. If it was dropped, refresh the stream to load its history again.`,
@@ -93,7 +104,7 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
 
   // The swap needs a table to swap with.
   const steps = real ? [] : (await planTable(site, spec, undefined)).steps;
-  if (mode === "refresh" && staged && (await holdsOnly(site, staging, generation))) {
+  if (mode === "refresh" && staged && !(await hasOlder(staging))) {
     const resumed = await planTable(site, stagingSpec, staged, nextSerial);
     return {
       ...resumed,

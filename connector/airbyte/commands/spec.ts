@@ -11,7 +11,9 @@ export function spec(): void {
       if (jsonSchema.type === "object" && !jsonSchema.oneOf) jsonSchema.additionalProperties = true;
       delete jsonSchema.pattern;
       delete jsonSchema.format;
-      delete jsonSchema.propertyNames;
+      // Its form always builds a nested object, so a stream could not be saved without a window.
+      if (jsonSchema.properties?.window) delete jsonSchema.required;
+      delete jsonSchema.minItems;
     },
   });
   const groups = [

@@ -87,10 +87,10 @@ describe("with generation ids", () => {
     expect(await target.tables()).toEqual(["events"]);
   });
 
-  test("a new connection, whose generations start again, still replaces the rows", async () => {
+  test("rows of a later generation are never removed, and that is said", async () => {
     const target = await loaded();
-    await target.sync(at(1), [row(2), COMPLETE]);
-    expect(await ids(target)).toEqual([2]);
+    const { warnings } = await target.sync(at(1), [row(2), COMPLETE]);
+    expect([await ids(target), warnings]).toEqual([[1, 2], [expect.stringContaining("later generation")]]);
   });
 
   test("a clear empties the table", async () => {

@@ -210,6 +210,7 @@ describe("a bad config or catalog is a config error that names the cause", () =>
     [keyed, settings({ dedup: { key: ["id"], window: "1h" } }), /would drop real updates/],
     [{ ...keyed, primary_key: [] }, {}, /no primary_key/],
     [{ ...keyed, primary_key: [["absent"]] }, {}, /primary_key names "absent"/],
+    [stream({}, { name: "x".repeat(300) }), {}, /too long for ClickHouse/],
     [[events, events], {}, /stream events twice/],
     [{ ...events, destination_sync_mode: "update" }, {}, /streams\[0\].destination_sync_mode/],
   ])("case %#", async (streams, config, message) => {
