@@ -13,7 +13,7 @@ RUN npx tsc --noCheck && npm prune --omit=dev --ignore-scripts && chmod +x dist/
 
 FROM ${BASE}
 # Airbyte runs a connector as uid 1000, which Node's images have already given to another user.
-RUN if id node >/dev/null 2>&1; then userdel --remove node; fi \
+RUN if id node >/dev/null 2>&1; then userdel node; fi \
   && groupadd --gid 1000 airbyte \
   && useradd --uid 1000 --gid 1000 --home-dir /airbyte --create-home airbyte
 COPY --from=build /build/package.json /opt/weir/
