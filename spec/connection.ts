@@ -58,7 +58,7 @@ export const connectionSchema = z.object({
       order: 1,
     }),
   protocol: z
-    .preprocess((name) => (typeof name === "string" ? name.toLowerCase() : name), z.enum(["http", "https"]))
+    .preprocess((name) => (typeof name === "string" ? name.trim().toLowerCase() : name), z.enum(["http", "https"]))
     .prefault("https")
     .meta({ title: "Protocol", group: "connection", order: 2 }),
   username: z.string().default("default").meta({ title: "Username", group: "connection", order: 4 }),

@@ -57,7 +57,7 @@ export async function runCli(args: string[]): Promise<number> {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;
     const usage =
       error instanceof CommanderError &&
-      (error.code === "commander.help" ? "no command given" : error.message.replace(/^error: /, ""));
+      (error.code === "commander.help" ? "no command given" : error.message.replace(/^error: |\.$/g, ""));
     const { traceOf } = await import("./failure.ts");
     emit(traceOf(usage ? new ConfigError(`${usage}. The commands are ${COMMANDS.join(", ")}; see --help.`) : error));
     return 1;
