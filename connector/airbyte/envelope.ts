@@ -89,6 +89,8 @@ export class Envelope {
 
   private inNamespace(input: JsonInput, namesakes: Namesakes): StreamLoader | undefined {
     const { namespace } = this;
+    if (namespace.kind > Kind.Null && namespace.kind !== Kind.String)
+      throw new MessageError("record.namespace must be text");
     return namespace.kind === Kind.String
       ? namesakes.byNamespace.get(input, namespace.start, namespace.end)
       : namesakes.bare;

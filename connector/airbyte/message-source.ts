@@ -87,6 +87,8 @@ export class MessageSource implements Source<Buffer[], number> {
     const hasBom = input.at(lineStart) === 0xef && input.at(lineStart + 1) === 0xbb && input.at(lineStart + 2) === 0xbf;
     const start = input.skipSpace(hasBom ? lineStart + 3 : lineStart);
     if (input.isEnd(start)) return start;
+    if (input.at(start) === Char.OpenBracket)
+      throw new MessageError("it is an array, but each line must be one message");
     const end = envelope.scan(input, start);
     const type = envelope.messageType(input);
     if (type === MessageType.Record) envelope.loadRecord(input, start, end);

@@ -1,12 +1,13 @@
 import type { DestinationConfig } from "../../spec/destination-config.ts";
 import type { ClickHouse } from "../engine/clickhouse/client.ts";
 import { identifier, identifiers, label, qualified, type TableName } from "../engine/clickhouse/sql.ts";
+import { repeatsOf } from "../engine/dedup/table-claims.ts";
 import type { RowShape } from "../engine/records/row-encoder.ts";
 import { planCurrentView } from "../engine/tables/current-view.ts";
-import { findColumn, isStored, type TableDefinition } from "../engine/tables/definition.ts";
+import { findColumn, isComputed, isStored, type TableDefinition } from "../engine/tables/definition.ts";
 import { type DesignedTable, designTable, rowsCanMove, type TableSpec } from "../engine/tables/design.ts";
 import { planTable } from "../engine/tables/evolve.ts";
-import { VERSION } from "../engine/tables/layout.ts";
+import { HELPER_COLUMNS, VERSION } from "../engine/tables/layout.ts";
 import { cancelMovedRows } from "../engine/tables/moved-rows.ts";
 import { Site, type Step, scratchName } from "../engine/tables/site.ts";
 import { GENERATION_ID, RAW_ID } from "./metadata.ts";
@@ -35,29 +36,32 @@ async function hasGeneration(
   comparison: "<" | ">",
   generation: number,
 ): Promise<boolean> {
-  const sql = `SELECT 1 FROM ${qualified(table)} WHERE ${GENERATION_ID.name} ${comparison} ${generation} LIMIT 1`;
+  const sql = `SELECT 1 FROM ${site.source(table)} WHERE ${GENERATION_ID.name} ${comparison} ${generation} LIMIT 1`;
   return (await site.server.rows(sql)).length > 0;
 }
 
 /** Keeps the acknowledged rows of a refresh that was given up. Rows that an earlier attempt moved are skipped. */
-function keepStagedSteps(
-  site: Site,
-  staging: TableName,
-  staged: TableDefinition,
-  table: TableName,
-  real: DesignedTable,
-): Step[] {
-  const id = identifier(RAW_ID.name);
-  const columns = staged.columns.filter((column) => isStored(column) && column.name !== VERSION);
-  const names = identifiers(columns.map(({ name }) => name));
-  const moved = `SELECT ${id} FROM ${qualified(table)} WHERE ${id} >= (SELECT min(${id}) FROM ${qualified(staging)})`;
+function keepStagedSteps(site: Site, { table, options }: Stream, staged: TableDefinition, real: DesignedTable): Step[] {
+  const staging = stagingName(table);
+  const [from, to, id] = [qualified(staging), qualified(table), identifier(RAW_ID.name)];
+  const shared = staged.columns.filter(
+    (column) => isStored(column) && column.name !== VERSION && findColumn(real, column.name),
+  );
+  const names = identifiers(shared.map(({ name }) => name));
+  const moved = `SELECT ${id} FROM ${to} WHERE ${id} >= (SELECT min(${id}) FROM ${from})`;
+  const skipped = options.dedup
+    ? `${moved} UNION ALL ${repeatsOf(staging, table, RAW_ID.name, options.dedup.window)}`
+    : moved;
   return [
     ...site.catchUp(staging),
-    `INSERT INTO ${qualified(table)} (${names})\nSELECT ${names} FROM ${qualified(staging)} WHERE ${id} GLOBAL NOT IN (${moved})`,
-    ...(rowsCanMove(real) ? [...site.catchUp(table), cancelMovedRows(table, real)] : []),
+    `INSERT INTO ${to} (${names})\nSELECT ${names} FROM ${from} WHERE ${id} GLOBAL NOT IN (${skipped})`,
+    ...(rowsCanMove(real) ? [...site.catchUp(table), cancelMovedRows(table, real, RAW_ID.name)] : []),
     ...site.drop(staging),
   ];
 }
+
+const planView = async (site: Site, stream: Stream, definition: DesignedTable) =>
+  stream.isViewNameFree ? planCurrentView(site, stream.table, definition) : [];
 
 /** Decides where a stream's rows go, from its mode and from what earlier syncs left. It only reads. */
 export async function planOpening(server: ClickHouse, config: DestinationConfig, stream: Stream): Promise<Opening> {
@@ -75,13 +79,13 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
   const hasOlder = (name: TableName) => hasGeneration(site, name, "<", generation);
 
   if (mode === "keep" || (mode === "refresh" && !staged && !(real && (await hasOlder(table))))) {
-    const evolved = staged && (await planTable(site, stagingSpec, staged, nextSerial));
-    const stagedOnly =
-      evolved?.definition.columns.filter((column) => !column.clauses && !findColumn(real, column.name)) ?? [];
-    const columns = [
-      ...spec.columns,
-      ...stagedOnly.filter(({ name }) => !spec.columns.some((column) => column.name === name)),
-    ];
+    const evolved = staged && (await planTable(site, stagingSpec, staged, { serial: nextSerial }));
+    const isSettled = (name: string) =>
+      HELPER_COLUMNS.includes(name) || spec.columns.some((column) => column.name === name);
+    const stagedOnly = evolved?.definition.columns.filter(
+      (column) => isStored(column) && !isComputed(column) && !isSettled(column.name),
+    );
+    const columns = [...spec.columns, ...(stagedOnly ?? [])];
     const { steps, warnings, definition } = await planTable(site, { ...spec, columns }, real);
     if (real && mode === "refresh" && (await hasGeneration(site, table, ">", generation))) {
       warnings.push(
@@ -95,17 +99,17 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
     }
     steps.push(
       ...(evolved
-        ? [...evolved.steps, ...keepStagedSteps(site, staging, evolved.definition, table, definition)]
+        ? [...evolved.steps, ...keepStagedSteps(site, stream, evolved.definition, definition)]
         : dropLeftover),
     );
-    steps.push(...(await planCurrentView(site, table, definition)), ...site.catchUp(table));
+    steps.push(...(await planView(site, stream, definition)), ...site.catchUp(table));
     return { steps, warnings, site, spec, definition, shape };
   }
 
   // The swap needs a table to swap with.
   const steps = real ? [] : (await planTable(site, spec, undefined)).steps;
   if (mode === "refresh" && staged && !(await hasOlder(staging))) {
-    const resumed = await planTable(site, stagingSpec, staged, nextSerial);
+    const resumed = await planTable(site, stagingSpec, staged, { serial: nextSerial, replaces: real });
     return {
       ...resumed,
       steps: [...steps, ...resumed.steps, ...site.catchUp(staging)],
@@ -122,13 +126,14 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
 }
 
 /** Puts the staged rows in the table's place. The serial shows whether an earlier attempt already did. */
-export async function planSwap({ table }: Stream, { site, spec, definition }: Opening): Promise<{ steps: Step[] }> {
+export async function planSwap(stream: Stream, { site, spec, definition }: Opening): Promise<{ steps: Step[] }> {
+  const { table } = stream;
   const isSwapped = serialOf(await site.describe(table)) === definition.layout.serial;
   return {
     steps: [
       ...(isSwapped ? [] : [site.exchange(spec.table, table)]),
       ...site.createFront(table, definition),
-      ...(await planCurrentView(site, table, definition)),
+      ...(await planView(site, stream, definition)),
       ...site.drop(spec.table),
     ],
   };

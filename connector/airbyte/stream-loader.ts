@@ -87,11 +87,10 @@ export class StreamLoader {
     } catch (error) {
       // A refresh that went on without the rows so far would pass for a whole one.
       const isGone = ["UNKNOWN_TABLE", "UNKNOWN_DATABASE", "TABLE_IS_DROPPED"].includes(serverErrorType(error) ?? "");
-      if (!isGone || this.stream.mode !== "keep") throw error;
+      if (!isGone || this.stream.mode !== "keep" || !(await this.sink.recreate())) throw error;
       this.sync.server.warn(
         `The table of stream ${this.stream.label} was dropped during the sync, and is made again. Refresh the stream to load its history.`,
       );
-      await this.sink.recreate();
       await this.sink.store(batch);
     }
   }

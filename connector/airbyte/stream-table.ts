@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import type { DestinationConfig } from "../../spec/destination-config.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { checkFragment, identifier, label } from "../engine/clickhouse/sql.ts";
 import type { FieldColumn, Path, RowShape } from "../engine/records/row-encoder.ts";
-import { asNullable, parseColumnType } from "../engine/tables/column-type.ts";
+import { asNullable, asRequired, parseColumnType } from "../engine/tables/column-type.ts";
 import { findColumn, type TableDefinition } from "../engine/tables/definition.ts";
 import type { ColumnSpec, TableSpec } from "../engine/tables/design.ts";
 import { HELPER_COLUMNS } from "../engine/tables/layout.ts";
@@ -78,7 +79,7 @@ class StreamColumns {
   at(path: Path, setting: string): Column {
     const parent = this.ofField(path[0]) ?? this.refuse(setting, path[0]);
     if (path.length === 1) return parent;
-    const found = this.all.find((column) => column.path.join("\0") === path.join("\0"));
+    const found = this.all.find((column) => isDeepStrictEqual(column.path, path));
     if (found) return found;
     const schema = path.slice(1).reduce((outer, field) => propertiesOf(outer).get(field), this.schemas.get(path[0]));
     const { type, reading } = columnTypeFor(schema, false);
@@ -104,8 +105,7 @@ function keyColumns({ catalog, label }: Stream, columns: StreamColumns): Column[
   const key = [...new Set(paths.map((path) => columns.at(path, "primary_key")))];
   for (const column of key) {
     // A JSON column cannot be sorted by.
-    const type = column.type.replace(/Nullable\((.*?)\)(\)?)$/, "$1$2");
-    column.type = parseColumnType(type).kind === "json" ? "String" : type;
+    column.type = parseColumnType(column.type).kind === "json" ? "String" : asRequired(column.type);
   }
   return key;
 }
@@ -120,7 +120,7 @@ function versionColumns({ catalog }: Stream, columns: StreamColumns): string[] {
 function windowOf({ options, label }: Stream, columns: StreamColumns, key: Column[]): RowShape["window"] {
   if (!options.dedup) return undefined;
   const paths = options.dedup.key.map((name) => columns.pathOf(name, "dedup.key"));
-  if (paths.every((path) => key.some((column) => column.path.join("\0") === path.join("\0")))) {
+  if (paths.every((path) => key.some((column) => isDeepStrictEqual(column.path, path)))) {
     throw new ConfigError(
       `Stream ${label}: dedup.key is within the primary key, so the window would drop real updates. Add a field that differs between updates, such as the cursor, or remove dedup.`,
     );
@@ -146,15 +146,20 @@ export function streamTable(stream: Stream, config: DestinationConfig, existing:
   const version = isDedupe ? versionColumns(stream, columns) : [];
   const window = windowOf(stream, columns, key);
   const deletedAt = columns.ofField(DELETED_AT);
+  // Null is what marks a row as live.
+  if (deletedAt) deletedAt.type = asNullable(deletedAt.type);
   // Rows that were deleted stay so, even if the source stops sending the field.
   const deleteColumn = deletedAt?.name ?? existing?.layout?.deletes?.column;
 
   const { order_by, partition_by, ttl } = stream.options;
-  const fragment = (sql: string, setting: string) => checkFragment(sql, `Stream ${stream.label}: ${setting}`);
   const sortItem = (item: string) => {
-    const column = columns.named(item);
-    return column ? identifier(column.name) : fragment(item, "order_by");
+    const column = columns.named(item) ?? findColumn(existing, item);
+    return column ? identifier(column.name) : checkFragment(item, `Stream ${stream.label}: order_by`);
   };
+  const renamed = new Map(
+    existing?.layout?.renamed.filter(([, name]) => !columns.all.some((column) => column.name === name)),
+  );
+  for (const { name, path, within } of columns.all) if (!within && name !== path[0]) renamed.set(path[0], name);
   const spec: TableSpec = {
     table: stream.table,
     rowId: RAW_ID.name,
@@ -165,12 +170,10 @@ export function streamTable(stream: Stream, config: DestinationConfig, existing:
       version,
       deletes: isDedupe && deleteColumn ? { column: deleteColumn, hard: config.cdc_deletes === "hard" } : undefined,
       orderBy: order_by?.map(sortItem),
-      partitionBy: partition_by && fragment(partition_by, "partition_by"),
-      ttl: ttl && fragment(ttl, "ttl"),
+      partitionBy: partition_by?.trim(),
+      ttl: ttl?.trim(),
       windowed: window !== undefined,
-      renamed: columns.all
-        .filter(({ name, path, within }) => !within && name !== path[0])
-        .map(({ name, path }) => [path[0], name]),
+      renamed: [...renamed].sort(),
     },
   };
   const shape: RowShape = { fields: columns.all, key: spec.layout.key, window, deletedPath: deletedAt?.path };

@@ -2,7 +2,8 @@ import type { StreamDescriptor } from "../../spec/airbyte.ts";
 import type { DestinationConfig, StreamOptions } from "../../spec/destination-config.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import type { ClickHouse } from "../engine/clickhouse/client.ts";
-import type { TableName } from "../engine/clickhouse/sql.ts";
+import { checkFragment, label, type TableName } from "../engine/clickhouse/sql.ts";
+import { currentViewName } from "../engine/tables/current-view.ts";
 import { resolveType } from "../engine/tables/resolve-type.ts";
 import type { CatalogStream } from "./files.ts";
 import { tableNames } from "./names.ts";
@@ -16,6 +17,8 @@ export interface Stream {
   catalog: CatalogStream;
   options: StreamOptions;
   table: TableName;
+  /** False if another stream's table has the name that the view of live rows would. */
+  isViewNameFree: boolean;
   generation: number;
   /** What happens to the rows from before: they stay, or go with a refresh, or go with an overwrite that has no ids. */
   mode: "keep" | "refresh" | "overwrite";
@@ -36,7 +39,10 @@ function modeOf(entry: CatalogStream): Stream["mode"] {
   );
 }
 
-export async function withResolvedTypes(server: ClickHouse, options: StreamOptions): Promise<StreamOptions> {
+/** Checks what can be checked without a catalog, and spells the column types as the server does. */
+export async function resolveOptions(server: ClickHouse, options: StreamOptions): Promise<StreamOptions> {
+  for (const setting of ["partition_by", "ttl"] as const)
+    checkFragment(options[setting] ?? "", `Stream ${streamLabel(options)}: ${setting}`);
   const columns = [];
   for (const { name, type } of options.columns ?? []) {
     columns.push({
@@ -62,6 +68,7 @@ export async function resolveStreams(
       database: stream.namespace || config.database,
     })),
   );
+  const tableLabels = new Set(tables.map(label));
   const unused = new Set(config.streams);
   const streams: Stream[] = [];
   for (const [index, entry] of catalog.entries()) {
@@ -75,8 +82,9 @@ export async function resolveStreams(
       namespace: entry.stream.namespace ?? "",
       label: streamLabel(entry.stream),
       catalog: entry,
-      options: await withResolvedTypes(server, options),
+      options: await resolveOptions(server, options),
       table: tables[index],
+      isViewNameFree: !tableLabels.has(label(currentViewName(tables[index]))),
       generation: entry.generation_id ?? 0,
       mode: modeOf(entry),
     });

@@ -16,8 +16,6 @@ export interface Source<Chunk, Position> {
 
 /** Keeps the record of what is stored. Batches reach it one at a time, in order. */
 export interface Ledger<Position> {
-  /** Called before any row up to `end` is sent. */
-  open?(end: Position): Promise<void>;
   /** Called once every row up to `end` is durable. */
   commit(end: Position): Promise<void>;
 }
@@ -73,7 +71,6 @@ export async function load<Chunk, Position>(
     isDue = false;
     const stores = tables.flatMap((table) => table.seal() ?? []);
     storing = (async () => {
-      await ledger.open?.(end);
       await runAll(stores);
       await ledger.commit(end);
     })();

@@ -55,19 +55,21 @@ export class TableSink implements Sink {
     if (rowsCanMove(this.options.definition)) await this.cancelMoved(inBatch);
   }
 
-  /** Makes the table again, empty, after someone dropped it. */
-  async recreate(): Promise<void> {
+  /** Makes the table again, empty, if someone has dropped it. Says whether they had. */
+  async recreate(): Promise<boolean> {
     const { site, spec, definition } = this.options;
+    if (await this.server.retrying(() => site.find(spec.table))) return false;
     await applyChange(this.server, spec.table, async () => {
       const siteNow = await Site.open(this.server, site.database);
       return { steps: [...siteNow.createDatabase(), ...siteNow.create(spec.table, definition)] };
     });
     this.window?.forget();
+    return true;
   }
 
   private async cancelMoved(filter: string): Promise<void> {
     const { site, spec, definition } = this.options;
-    const steps = [...site.catchUp(spec.table), cancelMovedRows(spec.table, definition, filter)];
+    const steps = [...site.catchUp(spec.table), cancelMovedRows(spec.table, definition, spec.rowId, filter)];
     await applyChange(this.server, spec.table, async () => ({ steps }));
   }
 }

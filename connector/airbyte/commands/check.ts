@@ -13,8 +13,11 @@ import { readConfig } from "../files.ts";
 import { RAW_ID } from "../metadata.ts";
 import { cleanName } from "../names.ts";
 import { emit, warn } from "../output.ts";
-import { withResolvedTypes } from "../streams.ts";
+import { resolveOptions } from "../streams.ts";
 import { withServer } from "../with-server.ts";
+
+/** Someone is waiting for the answer. This is still enough for a cloud service to wake. */
+const PATIENCE_MS_MAX = 5 * 60_000;
 
 /** Does with a table of its own what a sync does with a stream's, through the same code. */
 async function tryTable(server: ClickHouse, config: DestinationConfig): Promise<void> {
@@ -50,9 +53,10 @@ async function tryTable(server: ClickHouse, config: DestinationConfig): Promise<
 export async function check(configPath: string): Promise<void> {
   try {
     const config = await readConfig(configPath, warn);
-    await withServer(config, { graceMs: 0, warn }, async (server) => {
+    const timeouts = { ...config.timeouts, outage: Math.min(config.timeouts.outage, PATIENCE_MS_MAX) };
+    await withServer({ ...config, timeouts }, { graceMs: 0, warn }, async (server) => {
       await tryTable(server, config);
-      for (const options of config.streams) await withResolvedTypes(server, options);
+      for (const options of config.streams) await resolveOptions(server, options);
     });
     emit({ type: "CONNECTION_STATUS", connectionStatus: { status: "SUCCEEDED" } });
   } catch (error) {

@@ -40,7 +40,9 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
       checkpoints,
       limits,
     );
-    for (const { stream, writer } of loaders) {
+    for (const { stream, writer, encoder } of loaders) {
+      if (encoder.keyless > 0)
+        warn(`Stream ${stream.label}: ${encoder.keyless} records had no dedup.key, so they were all kept.`);
       info(
         `Stream ${stream.label}: ${writer.written + writer.duplicates} read, ${writer.written} written, ${writer.duplicates} duplicates.`,
       );
@@ -51,9 +53,10 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
     const staged = loaders.filter((loader) => loader.isStaged);
     const unfinished = streams.find((stream) => !isComplete(stream, source));
     if (unfinished && staged.length > 0) {
-      warn(
-        `The input ended before stream ${unfinished.label} was complete, so no table was replaced. The old rows stay visible.`,
-      );
+      const message = `The input ended before stream ${unfinished.label} was complete, so no table was replaced. The old rows stay visible.`;
+      // A refresh can be resumed. An overwrite cannot, so its rows are lost to this sync.
+      if (staged.some(({ stream }) => stream.mode === "overwrite")) throw new UpstreamError(message);
+      warn(message);
       return;
     }
     for (const loader of staged) await loader.swap();

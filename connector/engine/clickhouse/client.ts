@@ -138,8 +138,9 @@ export class ClickHouse {
         if (verdictFor(error) !== "retry") throw error;
         firstFailureMs ??= Date.now();
         const waitedMs = Date.now() - firstFailureMs;
-        if (waitedMs >= this.connection.timeouts.outage) {
-          const message = `ClickHouse has not recovered in ${Math.round(waitedMs / 1000)} s: ${explain(error)}`;
+        const { host, port, timeouts } = this.connection;
+        if (waitedMs >= timeouts.outage) {
+          const message = `ClickHouse at ${host}:${port} has not recovered in ${Math.round(waitedMs / 1000)} s: ${explain(error)}. Check it, and any proxy in front of it.`;
           throw new OutageError(message, { cause: error });
         }
         if (attemptNumber % 10 === 1)

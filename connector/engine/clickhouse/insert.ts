@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { RowBatch } from "../records/row-batch.ts";
 import type { ClickHouse, Settings } from "./client.ts";
+import { explain, messageOf } from "./errors.ts";
 import { identifier, identifiers, literal, qualified, type TableName } from "./sql.ts";
 
 export interface InsertTarget {
@@ -60,14 +61,22 @@ export async function insertOnce(server: ClickHouse, target: InsertTarget, batch
   const sql = `INSERT INTO ${qualified(target.table)} (${identifiers(target.columns)}) FORMAT RowBinaryWithNamesAndTypes`;
   let token = randomUUID();
   let tokenUsed = false;
-  const send = () => {
+  let viewError: unknown;
+  const send = async () => {
     tokenUsed = true;
     const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
-    return server.insert(sql, batch.out.written(), { settings, exclusiveTo: target.table });
+    await server.insert(sql, batch.out.written(), { settings, exclusiveTo: target.table }).catch((error) => {
+      if (messageOf(error).includes("while pushing to view")) viewError = error;
+      throw error;
+    });
   };
   await server.retrying(async () => {
     if (tokenUsed && !target.trustsTokens) {
-      if (batch.rowCount > 0) await dropLanded(server, target, batch);
+      const { rowCount } = batch;
+      if (rowCount > 0) await dropLanded(server, target, batch);
+      // Rows that are in the table would never reach the view.
+      if (viewError && batch.rowCount < rowCount) throw new Error(`A materialized view failed. ${explain(viewError)}`);
+      viewError = undefined;
       if (batch.rowCount === 0) return;
       await send();
       await dropLanded(server, target, batch);

@@ -1,6 +1,7 @@
 import { ByteWriter } from "../records/byte-writer.ts";
 import { type JsonInput, Kind, type Span } from "../records/json-input.ts";
 import { writeCompact, writeText } from "../records/json-text.ts";
+import { MomentReader } from "../records/moment-reader.ts";
 
 const enum Mix {
   C1 = 0x239b961b,
@@ -54,13 +55,25 @@ export function murmur128(key: ByteWriter, seed: number, out: ByteWriter): void 
   target.setInt32(at + 12, h4 + h1, true);
 }
 
+/** Which values are one key: those that their column would store alike. */
+export const enum Sameness {
+  /** No column tells: numbers by value, and strings by content, so 1 and "1" are the same. */
+  Loose,
+  /** The same, but 1 and "1" differ. */
+  Json,
+  Text,
+  Number,
+  Instant,
+  WallClock,
+}
+
 export interface KeyPart {
   path: readonly string[];
   span: Span;
-  /** Whether 1 and "1" are different keys. They are not where a column stores both alike. */
-  tellsKinds: boolean;
+  sameness: Sameness;
 }
 
+const moment = new MomentReader();
 const scratch = new ByteWriter();
 
 const enum Tag {
@@ -71,14 +84,33 @@ const enum Tag {
   BrokenString,
 }
 
+function writePart(input: JsonInput, { span, sameness }: KeyPart): Tag {
+  if (span.kind <= Kind.Null) return Tag.Missing;
+  const isNumeric = sameness === Sameness.Number || (span.kind === Kind.Number && sameness !== Sameness.Text);
+  const number = isNumeric ? input.number(span) : undefined;
+  if (number !== undefined) number.writeCanonical(scratch);
+  else if (sameness >= Sameness.Instant && moment.read(input, span)) {
+    scratch.int64(moment.wallSeconds - (sameness === Sameness.Instant ? moment.offsetSeconds : 0));
+    scratch.int32(moment.nanos);
+  } else if (!writeText(input, span, scratch)) {
+    writeCompact(input, span, scratch);
+    return Tag.BrokenString;
+  }
+  return sameness === Sameness.Json && span.kind === Kind.String ? Tag.String : Tag.Value;
+}
+
 /** Turns a record's key into 16 bytes, by value: escapes are resolved, and numbers compared by their exact digits. */
 export class KeyFingerprint {
   /** Made from the fields' names, so that stored fingerprints match nothing once another key is chosen. */
   private readonly seed: number;
 
-  constructor(private readonly parts: readonly KeyPart[]) {
+  private readonly parts: KeyPart[];
+
+  /** The order in which the parts are given does not matter. */
+  constructor(parts: readonly KeyPart[]) {
+    this.parts = parts.toSorted((a, b) => (JSON.stringify(a.path) < JSON.stringify(b.path) ? -1 : 1));
     const hash = new ByteWriter(16);
-    murmur128(new ByteWriter().text(JSON.stringify(parts.map(({ path }) => path))), 0, hash);
+    murmur128(new ByteWriter().text(JSON.stringify(this.parts.map(({ path }) => path))), 0, hash);
     this.seed = hash.view.getInt32(0, true);
   }
 
@@ -92,15 +124,8 @@ export class KeyFingerprint {
   write(input: JsonInput, out: ByteWriter): void {
     scratch.length = 0;
     for (let index = 0; index < this.parts.length; index++) {
-      const { span, tellsKinds } = this.parts[index];
       const start = scratch.length;
-      let tag = tellsKinds && span.kind === Kind.String ? Tag.String : Tag.Value;
-      if (span.kind <= Kind.Null) tag = Tag.Missing;
-      else if (span.kind === Kind.Number) span.number.writeCanonical(scratch);
-      else if (!writeText(input, span, scratch)) {
-        tag = Tag.BrokenString;
-        writeCompact(input, span, scratch);
-      }
+      const tag = writePart(input, this.parts[index]);
       scratch.int32((scratch.length - start) * 4 + tag);
     }
     murmur128(scratch, this.seed, out);

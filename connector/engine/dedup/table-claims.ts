@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import type { ClickHouse } from "../clickhouse/client.ts";
-import { qualified, type TableName } from "../clickhouse/sql.ts";
+import { identifier, qualified, type TableName } from "../clickhouse/sql.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
 import type { ClaimStore } from "./window.ts";
 
@@ -24,4 +24,12 @@ export function tableClaims(server: ClickHouse, table: TableName): ClaimStore {
       return server.retrying(async () => buffer(await server.read(sql)));
     },
   };
+}
+
+/** SQL for the ids of the rows of `newer` that repeat a row of `older`. */
+export function repeatsOf(newer: TableName, older: TableName, rowId: string, windowMs: number): string {
+  const keys = `SELECT ${WINDOW_KEY} FROM ${qualified(newer)} WHERE ${WINDOW_KEY} != 0`;
+  const claims = `SELECT ${WINDOW_KEY}, ${WINDOW_TIME} AS claimed FROM ${qualified(older)} WHERE ${WINDOW_KEY} GLOBAL IN (${keys})`;
+  return `SELECT ${identifier(rowId)} FROM ${qualified(newer)} GLOBAL JOIN (${claims}) AS claims USING (${WINDOW_KEY})
+    WHERE abs(${WINDOW_TIME} - claimed) < ${windowMs}`;
 }

@@ -12,8 +12,17 @@ export interface ClaimStore {
 /** How many claims all windows of a process may hold in memory together. */
 export class ClaimBudget {
   held = 0;
+  /** The windows that are between batches, the longest idle first. */
+  readonly idle = new Set<{ forget(): void }>();
+
   /** Six million take about 210 MB. */
   constructor(readonly claimsMax = 6_000_000) {}
+
+  /** Empties idle windows until `count` more claims fit. Says whether they do. */
+  free(count: number): boolean {
+    for (const window of this.idle) if (this.held + count > this.claimsMax) window.forget();
+    return this.held + count <= this.claimsMax;
+  }
 }
 
 const PREFETCH_ROWS = 64;
@@ -43,6 +52,7 @@ export class DedupWindow {
     const [earliestMs, latestMs] = timeRange(batch);
     if (earliestMs > latestMs) return;
     const fromMs = earliestMs - this.windowMs + 1;
+    this.budget.idle.delete(this);
     this.makeRoom(rowCount, fromMs);
     if (fromMs < this.floorMs) await this.recall(batch, fromMs, latestMs + this.windowMs);
 
@@ -55,6 +65,7 @@ export class DedupWindow {
     });
     batch.duplicates += rowCount - batch.rowCount;
     this.account();
+    this.budget.idle.add(this);
   }
 
   /** Empties the cache. The store still knows what was stored. */
@@ -70,18 +81,20 @@ export class DedupWindow {
   }
 
   private makeRoom(count: number, neededFromMs: number): void {
-    const isOverBudget = () => this.budget.held + count > this.budget.claimsMax;
-    if ((isOverBudget() || !this.index.hasRoom(count)) && this.index.evictBefore(neededFromMs)) {
+    const isOverBudget = this.budget.held + count > this.budget.claimsMax;
+    if ((isOverBudget || !this.index.hasRoom(count)) && this.index.evictBefore(neededFromMs)) {
       this.floorMs = Math.max(this.floorMs, neededFromMs);
       this.account();
     }
-    if (isOverBudget()) this.forget();
+    if (!this.budget.free(count)) this.forget();
   }
 
   /** Brings in what the batch needs from below the floor: all of it if that fits, else only its own keys. */
   private async recall(batch: RowBatch, fromMs: number, toMs: number): Promise<void> {
     const stored = await this.store.count(fromMs, this.floorMs);
-    const fits = stored <= (this.budget.claimsMax - this.budget.held) / 2;
+    // With room to spare, or it would all be forgotten again a batch later.
+    const needed = stored + this.budget.claimsMax / 6;
+    const fits = this.held + needed <= this.budget.claimsMax && this.budget.free(needed);
     if (!fits) this.remember(await this.store.load(fromMs, Math.min(toMs, this.floorMs), this.keysBelowFloor(batch)));
     else if (stored > 0) this.remember(await this.store.load(fromMs, this.floorMs));
     if (fits) this.floorMs = fromMs;

@@ -52,7 +52,9 @@ export class MomentReader {
     const epoch = input.number(span);
     if (!epoch) return false;
     const digits = epoch.wholeDigits(0);
-    if (digits > 20) return false;
+    // 20210230 and 202101020304 are far likelier to be dates than times in the 1970s.
+    const looksLikeDate = (digits === 8 || digits === 12 || digits === 14) && [19, 20].includes(epoch.leading(2));
+    if (digits > 20 || looksLikeDate) return false;
     const toNanos = digits <= 11 ? 9 : digits <= 14 ? 6 : digits <= 17 ? 3 : 0;
     epoch.toLimbs(toNanos, LIMBS);
     const magnitude = (BigInt(LIMBS[2]) << 64n) | (BigInt(LIMBS[1]) << 32n) | BigInt(LIMBS[0]);

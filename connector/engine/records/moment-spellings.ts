@@ -3,7 +3,7 @@ const MONTHS = "january february march april may june july august september octo
 // Only spellings with one reading: the year comes first, or the month is a word. 01/02/2021 is neither.
 const DATES = [
   /^(?<year>\d{4})[-/. ](?<month>\d\d?|[a-z]{3,9})[-/. ](?<day>\d\d?)(?<rest>(?:[T ].*)?)$/i,
-  /^(?<year>\d\d)-(?<month>\d\d?|[a-z]{3,9})-(?<day>\d\d?)(?<rest>(?:[T ].*)?)$/i,
+  /^(?<year>\d\d)-(?<month>\d\d?)-(?<day>\d\d?)(?<rest>(?:[T ].*)?)$/i,
   /^(?<year>\d{4})(?<month>\d\d)(?<day>\d\d)(?<rest>(?:T.*)?)$/i,
   /^(?:[a-z]{3,9},? )?(?<day>\d\d?)[- ](?<month>[a-z]{3,9})[- ](?<year>\d{4}),?(?<rest>(?: .*)?)$/i,
   /^(?:[a-z]{3,9},? )?(?<month>[a-z]{3,9})\.? (?<day>\d\d?),? (?<year>\d{4}),?(?<rest>(?: .*)?)$/i,

@@ -1,4 +1,5 @@
-import { KeyFingerprint } from "../dedup/fingerprint.ts";
+import { isDeepStrictEqual } from "node:util";
+import { KeyFingerprint, Sameness } from "../dedup/fingerprint.ts";
 import { Claim } from "../dedup/window-index.ts";
 import { parseColumnType } from "../tables/column-type.ts";
 import { ROW_IDENTITY, WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
@@ -29,6 +30,14 @@ export interface RowShape {
   deletedPath?: Path;
 }
 
+function samenessOf({ type, reading }: FieldColumn): Sameness {
+  const { kind } = parseColumnType(type);
+  if (kind === "integer" || kind === "decimal" || kind === "float") return Sameness.Number;
+  if (kind === "timestamp" && reading !== "localTimestamp") return Sameness.Instant;
+  if (kind === "timestamp" || kind === "date") return Sameness.WallClock;
+  return reading === "json" ? Sameness.Json : Sameness.Text;
+}
+
 const moment = new MomentReader();
 const fingerprintBytes = new ByteWriter(16);
 
@@ -41,6 +50,9 @@ export class RowEncoder {
   changeCount = 0;
   readonly changedFields: Int32Array;
   readonly changedFits: Uint8Array;
+
+  /** How many records have lacked the window's key. */
+  keyless = 0;
 
   private readonly columns: { span: Span; encoder: ValueEncoder }[];
   private readonly isKey: boolean[];
@@ -62,8 +74,8 @@ export class RowEncoder {
     this.keySize = key.length;
 
     const keyPart = (path: Path) => {
-      const field = fields.find((candidate) => candidate.path.length === 1 && candidate.path[0] === path[0]);
-      return { path, span: scanner.field(path), tellsKinds: field?.reading === "json" };
+      const field = fields.find((candidate) => isDeepStrictEqual(candidate.path, path));
+      return { path, span: scanner.field(path), sameness: field ? samenessOf(field) : Sameness.Loose };
     };
     const keyPaths = key.flatMap((name) => fields.filter((field) => field.name === name).map(({ path }) => path));
     this.identity = key.length > 0 ? new KeyFingerprint(keyPaths.map(keyPart)) : undefined;
@@ -95,7 +107,9 @@ export class RowEncoder {
     if (this.identity !== undefined) this.writeIdentity(this.identity, input, out, rowStart);
     const { windowKey, time } = this;
     if (windowKey === undefined) return;
-    if (windowKey.missingParts() > 0 || this.deleted.kind > Kind.Null) {
+    const isDelete = this.deleted.kind > Kind.Null;
+    if (isDelete || windowKey.missingParts() > 0) {
+      if (!isDelete) this.keyless++;
       out.zeros(Claim.Bytes);
       return;
     }

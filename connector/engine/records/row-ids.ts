@@ -10,6 +10,9 @@ const COUNTER_WORDS = Int32Array.from({ length: COUNTS }, (_, count) =>
   Buffer.from((0x7000 + count).toString(16)).readInt32LE(),
 );
 
+/** How the ids of one millisecond begin. */
+export const idPrefixAt = (timeMs: number) => timeMs.toString(16).padStart(12, "0").replace(/.{8}/, "$&-");
+
 /**
  * Writes UUIDs of version 7 as text. The time and a counter order a table's rows by arrival; the random part is drawn
  * once per batch, so it says which batch a row came from.
@@ -35,8 +38,7 @@ export class RowIds {
   private tick(): void {
     this.timeMs = Math.max(Date.now(), this.timeMs + 1);
     this.count = 0;
-    const time = this.timeMs.toString(16).padStart(12, "0");
     this.template.length = 0;
-    this.template.string(`${time.slice(0, 8)}-${time.slice(8)}-7000${this.suffix}`);
+    this.template.string(`${idPrefixAt(this.timeMs)}-7000${this.suffix}`);
   }
 }

@@ -86,3 +86,10 @@ export function asNullable(type: string): string {
   if (parsed.nullable || isComposite(parsed) || parsed.kind === "other") return type;
   return type.startsWith("LowCardinality") ? `LowCardinality(Nullable(${parsed.text}))` : `Nullable(${type})`;
 }
+
+/** `type`, unable to hold null. */
+export function asRequired(type: string): string {
+  const { nullable, text } = parseColumnType(type);
+  if (!nullable) return type;
+  return type.startsWith("LowCardinality") ? `LowCardinality(${text})` : text;
+}

@@ -35,6 +35,15 @@ export const findColumn = (table: TableDefinition | undefined, name: string) =>
 export const isStored = ({ clauses }: ColumnDefinition) => !/^(ALIAS|EPHEMERAL)\b/.test(clauses);
 export const isComputed = ({ clauses }: ColumnDefinition) => /^(ALIAS|MATERIALIZED)\b/.test(clauses);
 
+export function sameColumns(a: ColumnDefinition[], b: ColumnDefinition[]): boolean {
+  const listed = (columns: ColumnDefinition[]) =>
+    columns
+      .map(({ name, type }) => `${name} ${type}`)
+      .sort()
+      .join();
+  return listed(a) === listed(b);
+}
+
 export const layoutClause = (layout: Layout) => `COMMENT ${literal(formatLayout(layout))}`;
 export const formatColumn = ({ name, type, clauses }: ColumnDefinition) =>
   `${identifier(name)} ${type} ${clauses}`.trim();
@@ -109,7 +118,8 @@ export function parseDefinition(statement: string): TableDefinition {
     engineArguments: splitList(engineArguments).filter((argument) => !(replication && argument.startsWith("'"))),
     replicated: replication !== undefined,
     orderBy: keyItems(clauses.get("ORDER BY") ?? clauses.get("PRIMARY KEY") ?? ""),
-    primaryKey: clauses.get("PRIMARY KEY"),
+    // As written: the server takes `(id)` and `id` for different keys when it attaches parts.
+    primaryKey: clauses.get("PRIMARY KEY") ?? clauses.get("ORDER BY"),
     partitionBy: clauses.get("PARTITION BY"),
     sampleBy: clauses.get("SAMPLE BY"),
     ttl: clauses.get("TTL"),

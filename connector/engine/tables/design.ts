@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { identifier, mentions, splitList, type TableName, unquote } from "../clickhouse/sql.ts";
-import { asNullable, parseColumnType } from "./column-type.ts";
+import { idPrefixAt } from "../records/row-ids.ts";
+import { asNullable, asRequired, parseColumnType } from "./column-type.ts";
 import {
   type ColumnDefinition,
   findColumn,
@@ -32,7 +33,7 @@ export interface TableSpec {
   columns: ColumnSpec[];
   /** The sort key of an append table, unless the user gives one. */
   defaultOrder: string[];
-  layout: Omit<Layout, "serial" | "cluster">;
+  layout: Omit<Layout, "serial" | "cluster" | "versionSince">;
 }
 
 export type DesignedTable = TableDefinition & { layout: Layout };
@@ -44,7 +45,8 @@ export const sameKey = (a: Layout, b: Layout) => isDeepStrictEqual(a.key, b.key)
 export function layoutOf(existing: TableDefinition, spec: TableSpec): Layout {
   if (existing.layout) return existing.layout;
   const sortKey = existing.orderBy.map(unquote).filter((name) => name !== ROW_IDENTITY);
-  const isWantedKey = isDeepStrictEqual(sortKey.toSorted(), spec.layout.key.toSorted());
+  // A sort key that has more than the primary key is the user's own tuning.
+  const isWantedKey = isDedupe(spec.layout) && spec.layout.key.every((name) => sortKey.includes(name));
   const key = existing.engine !== "ReplacingMergeTree" ? [] : isWantedKey ? spec.layout.key : sortKey;
   return { key, version: existing.engineArguments.map(unquote), windowed: false, renamed: [], serial: 0 };
 }
@@ -57,10 +59,11 @@ function settleType(wanted: ColumnSpec, existing: string): string {
     have.kind === want.kind && (["decimal", "json"].includes(have.kind) || existing.includes("DateTime64"));
   if (have.text !== want.text && !isTuned) return wanted.type;
   if (have.nullable === want.nullable) return existing;
-  return want.nullable ? asNullable(existing) : have.text;
+  return want.nullable ? asNullable(existing) : asRequired(existing);
 }
 
-function designColumns(spec: TableSpec, existing: TableDefinition | undefined): ColumnDefinition[] {
+/** `ownClauses` is the SQL that the user gave the table. It may not work on null, so its columns never become nullable. */
+function designColumns(spec: TableSpec, existing: TableDefinition | undefined, ownClauses: string): ColumnDefinition[] {
   const before = existing && layoutOf(existing, spec);
   const added = spec.columns
     .filter(({ name }) => !findColumn(existing, name))
@@ -74,28 +77,28 @@ function designColumns(spec: TableSpec, existing: TableDefinition | undefined): 
     .map((column) => {
       const wanted = spec.columns.find(({ name }) => name === column.name);
       if (isComputed(column) && !wanted?.within) return column;
-      if (wanted) return { ...column, type: settleType(wanted, column.type) };
+      const isPinned = mentions(ownClauses, column.name) && !parseColumnType(column.type).nullable;
+      if (wanted)
+        return {
+          ...column,
+          type: settleType(isPinned ? { ...wanted, type: asRequired(wanted.type) } : wanted, column.type),
+        };
       // A key or cursor that the source dropped must not read as zero in new rows.
-      const wasRequired = before && [...before.key, ...before.version].includes(column.name);
+      const wasRequired = !isPinned && before && [...before.key, ...before.version].includes(column.name);
       return wasRequired ? { ...column, type: asNullable(column.type) } : column;
     });
   return [...kept, ...added];
 }
 
-function helperColumns(spec: TableSpec, columns: ColumnDefinition[]): ColumnDefinition[] {
-  const { version, deletes, windowed } = spec.layout;
+function helperColumns(layout: Layout, columns: ColumnDefinition[], rowId: string): ColumnDefinition[] {
+  const { deletes, windowed } = layout;
   const helpers: ColumnDefinition[] = [];
-  if (isDedupe(spec.layout)) {
-    const position = version.flatMap((name) => columns.filter((column) => column.name === name));
+  if (isDedupe(layout)) {
     const isDeleted = deletes?.hard ? `isNotNull(${identifier(deletes.column)})` : "0";
     helpers.push(
       { name: ROW_IDENTITY, type: "String", clauses: "MATERIALIZED ''" },
       { name: DELETED, type: "UInt8", clauses: `MATERIALIZED ${isDeleted}` },
-      versionColumn(
-        position,
-        spec.rowId,
-        columns.find(({ name }) => name === deletes?.column),
-      ),
+      versionColumn(layout, columns, rowId),
     );
   }
   if (windowed && !columns.some(({ name }) => name === WINDOW_KEY)) {
@@ -112,11 +115,24 @@ function designOrder(spec: TableSpec, existing: TableDefinition | undefined, lay
   const before = existing && layoutOf(existing, spec);
   const keepsOwn = existing && before && !layout.orderBy && !before.orderBy && sameKey(before, layout);
   const chosen = keepsOwn ? existing.orderBy : (layout.orderBy ?? (isDedupe(layout) ? [] : spec.defaultOrder));
-  const own = keepsOwn ? { primaryKey: existing.primaryKey, sampleBy: existing.sampleBy } : {};
-  if (!isDedupe(layout)) return { ...own, orderBy: chosen };
+  const own = {
+    primaryKey: keepsOwn ? existing.primaryKey : undefined,
+    sampleBy: keepsOwn ? existing.sampleBy : undefined,
+  };
+  const inherited = keepsOwn ? chosen : [];
+  if (!isDedupe(layout)) return { keys: { ...own, orderBy: chosen }, inherited };
   const leading = chosen.filter((item) => unquote(item) !== ROW_IDENTITY);
   const indexed = [...leading, ...layout.key.filter((name) => !leading.map(unquote).includes(name)).map(identifier)];
-  return { ...own, orderBy: [...indexed, ROW_IDENTITY], primaryKey: own.primaryKey ?? formatKey(indexed) };
+  return {
+    keys: { ...own, orderBy: [...indexed, ROW_IDENTITY], primaryKey: own.primaryKey ?? formatKey(indexed) },
+    inherited,
+  };
+}
+
+/** A delete from under an earlier cursor must not pass for one that came without the present cursor. */
+function versionSince({ layout }: TableSpec, before: Layout | undefined): string | undefined {
+  if (!before?.deletes || !layout.deletes) return undefined;
+  return isDeepStrictEqual(before.version, layout.version) ? before.versionSince : idPrefixAt(Date.now());
 }
 
 export const nameOfExtra = (extra: string) => extra.split(" ", 2).join(" ");
@@ -146,22 +162,25 @@ export function designTable(
   site: { cluster: string | undefined; replicated: boolean; server: { tableSettings: ReadonlySet<string> } },
   serial: number,
 ): DesignedTable {
-  const layout = { ...spec.layout, cluster: site.cluster, serial };
-  const dataColumns = designColumns(spec, existing).map((column) => {
+  const layout = { ...spec.layout, versionSince: versionSince(spec, existing?.layout), cluster: site.cluster, serial };
+  const own = (clause: "partitionBy" | "ttl") =>
+    existing?.layout?.[clause] || layout[clause] ? undefined : existing?.[clause];
+  const extras = existing?.extras.filter((extra) => !extra.startsWith("INDEX _weir_")) ?? [];
+  const { keys, inherited } = designOrder(spec, existing, layout);
+  const ownClauses = [...inherited, ...extras, own("partitionBy"), own("ttl")].join(" ");
+  const dataColumns = designColumns(spec, existing, ownClauses).map((column) => {
     if (column.name !== spec.rowId) return column;
     const { before, after } = splitComment(column.clauses);
     return { ...column, clauses: [before.trim(), layoutClause(layout), after.trim()].join(" ").trim() };
   });
-  const columns = [...dataColumns, ...helperColumns(spec, dataColumns)];
-  const own = (clause: "partitionBy" | "ttl") =>
-    existing?.layout?.[clause] === undefined ? existing?.[clause] : undefined;
+  const columns = [...dataColumns, ...helperColumns(layout, dataColumns, spec.rowId)];
   const table: DesignedTable = {
     columns,
-    extras: existing?.extras.filter((extra) => !extra.startsWith("INDEX _weir_")) ?? [],
+    extras,
     engine: isDedupe(layout) ? "ReplacingMergeTree" : "MergeTree",
     engineArguments: isDedupe(layout) ? [VERSION, DELETED] : [],
     replicated: site.replicated || Boolean(existing?.replicated),
-    ...designOrder(spec, existing, layout),
+    ...keys,
     partitionBy: layout.partitionBy ? formatKey(splitList(layout.partitionBy)) : own("partitionBy"),
     ttl: layout.ttl ? nullSafeTtl(layout.ttl, columns) : own("ttl"),
     settings: [],
@@ -171,4 +190,16 @@ export function designTable(
   table.extras.push(...ownIndexes(spec, table));
   table.settings = designSettings(table, existing, site.server.tableSettings);
   return table;
+}
+
+/** `table`, with the columns, indexes and TTL that the user has given `other`. */
+export function withAdditionsOf(table: TableDefinition, other: TableDefinition | undefined): TableDefinition {
+  if (!other) return table;
+  const known = table.extras.map(nameOfExtra);
+  return {
+    ...table,
+    columns: [...table.columns, ...other.columns.filter(({ name }) => !findColumn(table, name))],
+    extras: [...table.extras, ...other.extras.filter((extra) => !known.includes(nameOfExtra(extra)))],
+    ttl: table.ttl ?? (other.layout?.ttl ? undefined : other.ttl),
+  };
 }

@@ -1,9 +1,18 @@
 import { isDeepStrictEqual } from "node:util";
-import { identifier, literal, mentions } from "../clickhouse/sql.ts";
+import { identifier, label, literal, mentions } from "../clickhouse/sql.ts";
 import { parseColumnType } from "./column-type.ts";
 import { isWidening } from "./conversion.ts";
 import { type ColumnDefinition, findColumn, formatColumn, type TableDefinition } from "./definition.ts";
-import { type DesignedTable, designTable, isDedupe, layoutOf, nameOfExtra, sameKey, type TableSpec } from "./design.ts";
+import {
+  type DesignedTable,
+  designTable,
+  isDedupe,
+  layoutOf,
+  nameOfExtra,
+  sameKey,
+  type TableSpec,
+  withAdditionsOf,
+} from "./design.ts";
 import { DEDUPE_COLUMNS, formatLayout, ROW_IDENTITY, VERSION } from "./layout.ts";
 import { planRebuild, relinkSteps, type TablePlan } from "./rebuild.ts";
 import { type Site, type Step, scratchName } from "./site.ts";
@@ -38,11 +47,13 @@ function addedExtras(existing: TableDefinition, wanted: TableDefinition): string
 function alterSteps(site: Site, spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Step[] {
   const { table } = spec;
   const added = wanted.columns.filter(({ name }) => !findColumn(existing, name));
-  const setsTtl = existing.layout?.ttl !== wanted.layout.ttl && (wanted.ttl ?? existing.ttl);
+  const setsTtl = existing.layout?.ttl !== wanted.layout.ttl || !existing.ttl !== !wanted.ttl;
+  const ttlChange = wanted.ttl ? `MODIFY TTL ${wanted.ttl}` : existing.ttl && "REMOVE TTL";
   const newSettings = wanted.settings.filter(
     (setting) => !existing.settings.includes(setting) && !setting.startsWith("allow_nullable_key"),
   );
   const layout = formatLayout(wanted.layout);
+  const isLayoutKept = existing.layout && formatLayout(existing.layout) === layout;
   return [
     ...site.alter(table, [
       ...added.map((column) => `ADD COLUMN IF NOT EXISTS ${formatColumn(column)}`),
@@ -50,14 +61,11 @@ function alterSteps(site: Site, spec: TableSpec, existing: TableDefinition, want
       ...addedExtras(existing, wanted),
     ]),
     ...site.alter(table, newSettings.length > 0 ? [`MODIFY SETTING ${newSettings.join(", ")}`] : []),
-    ...site.alter(table, setsTtl ? [wanted.ttl ? `MODIFY TTL ${wanted.ttl}` : "REMOVE TTL"] : []),
-    // Last, so that a change that was cut short is planned again.
-    ...site.alter(
-      table,
-      existing.layout && formatLayout(existing.layout) === layout
-        ? []
-        : [`COMMENT COLUMN ${identifier(spec.rowId)} ${literal(layout)}`],
-    ),
+    // Last, so that a change that was cut short is planned again. With the TTL, so that it is never taken for the user's.
+    ...site.alter(table, [
+      ...(isLayoutKept ? [] : [`COMMENT COLUMN ${identifier(spec.rowId)} ${literal(layout)}`]),
+      ...(setsTtl && ttlChange ? [ttlChange] : []),
+    ]),
   ];
 }
 
@@ -79,22 +87,27 @@ function adoptionSteps(site: Site, spec: TableSpec, existing: TableDefinition, w
       ...columns.filter(({ name }) => !present(name)).flatMap(addition),
       ...addedExtras(existing, wanted),
     ]),
-    ...relinkSteps(site, spec, relinked),
+    ...relinkSteps(site, spec, existing, relinked),
     ...alterSteps(site, spec, relinked, wanted),
   ];
 }
 
-/** The steps that bring the table `existing`, or none, to what `spec` needs. An unchanged table gets none. */
+/**
+ * The steps that bring the table `existing`, or none, to what `spec` needs. An unchanged table gets none. A staging table
+ * also gets what the user has added to the table that it `replaces`.
+ */
 export async function planTable(
   site: Site,
   spec: TableSpec,
   existing: TableDefinition | undefined,
-  serial = existing?.layout?.serial ?? 0,
+  { serial = existing?.layout?.serial ?? 0, replaces }: { serial?: number; replaces?: TableDefinition } = {},
 ): Promise<TablePlan> {
   const { table } = spec;
-  const wanted = designTable(spec, existing, site, serial);
+  const wanted = designTable(spec, existing && withAdditionsOf(existing, replaces), site, serial);
   const cleanUp = await site.dropIfPresent(scratchName(table));
-  const planned = (steps: Step[]) => ({ steps: [...cleanUp, ...steps], definition: wanted, warnings: [] });
+  const losesOwnTtl = wanted.layout.ttl && existing?.ttl && !existing.layout?.ttl;
+  const warnings = losesOwnTtl ? [`The ttl setting replaces the TTL that ${label(table)} had: ${existing.ttl}`] : [];
+  const planned = (steps: Step[]) => ({ steps: [...cleanUp, ...steps], definition: wanted, warnings });
   if (!existing) return planned([...site.createDatabase(), ...site.create(table, wanted)]);
 
   const before = layoutOf(existing, spec);
@@ -109,10 +122,10 @@ export async function planTable(
   if (keepsRowsInPlace && (!isDedupe(after) || (existing.layout && ranksAlike))) {
     return planned([...alterSteps(site, spec, existing, wanted), ...(await site.refreshFront(table, wanted))]);
   }
-  const hasNestedCursor = spec.columns.some(({ within }) => within);
-  if (keepsRowsInPlace && !existing.layout && !existing.partitionBy && !site.sharded && !hasNestedCursor) {
+  const hasNestedColumn = spec.columns.some(({ within }) => within);
+  if (keepsRowsInPlace && !existing.layout && !existing.partitionBy && !site.sharded && !hasNestedColumn) {
     return planned(adoptionSteps(site, spec, existing, wanted));
   }
   const rebuild = await planRebuild(site, spec, existing, wanted);
-  return { ...rebuild, steps: [...cleanUp, ...rebuild.steps] };
+  return { ...rebuild, steps: [...cleanUp, ...rebuild.steps], warnings: [...warnings, ...rebuild.warnings] };
 }

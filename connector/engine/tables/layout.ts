@@ -17,6 +17,8 @@ const layoutSchema = z.object({
   key: z.array(z.string()),
   /** The columns that order a key's versions: a cursor, or a log file and a position in it. */
   version: z.array(z.string()),
+  /** Rows with a lower id were written under another cursor. */
+  versionSince: z.string().optional(),
   deletes: z.object({ column: z.string(), hard: z.boolean() }).optional(),
   // These three are as configured. Where one is absent, a clause that the table has is the user's own.
   orderBy: z.array(z.string()).optional(),

@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import { identifier, identifiers, label, literal, qualified, type TableName } from "../clickhouse/sql.ts";
 import { asNullable, parseColumnType } from "./column-type.ts";
 import { convert, extract, isWidening, losesValue } from "./conversion.ts";
 import { findColumn, isStored, type TableDefinition } from "./definition.ts";
-import { type DesignedTable, isDedupe, layoutOf, rowsCanMove, sameKey, type TableSpec } from "./design.ts";
+import { type DesignedTable, isDedupe, layoutOf, rowsCanMove, type TableSpec } from "./design.ts";
 import { DEDUPE_COLUMNS, DELETED, ROW_IDENTITY } from "./layout.ts";
 import { cancelMovedRows } from "./moved-rows.ts";
 import { type Site, type Step, scratchName } from "./site.ts";
@@ -22,7 +23,7 @@ async function keepsakes(site: Site, table: TableName, existing: TableDefinition
     const type = findColumn(wanted, column.name)?.type;
     if (!type || DEDUPE_COLUMNS.includes(column.name) || isWidening(column.type, type)) continue;
     const loses = losesValue(identifier(column.name), column.type, type);
-    if ((await site.server.rows(`SELECT 1 FROM ${qualified(table)} WHERE ${loses} LIMIT 1`)).length === 0) continue;
+    if ((await site.server.rows(`SELECT 1 FROM ${site.source(table)} WHERE ${loses} LIMIT 1`)).length === 0) continue;
     let number = 1;
     while (findColumn(wanted, `${column.name}__v${number}`)) number++;
     kept.set(column.name, `${column.name}__v${number}`);
@@ -34,11 +35,12 @@ async function keepsakes(site: Site, table: TableName, existing: TableDefinition
 function columnSources(spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Map<string, string> {
   const sources = new Map<string, string>();
   const doubts = new Map<string, string>();
+  const before = layoutOf(existing, spec);
   for (const column of wanted.columns.filter((column) => isStored(column) && !DEDUPE_COLUMNS.includes(column.name))) {
     const within = spec.columns.find(({ name }) => name === column.name)?.within;
     const parent = within && findColumn(existing, within.column);
     const old = findColumn(existing, column.name);
-    const isCurrent = [...layoutOf(existing, spec).key, ...layoutOf(existing, spec).version].includes(column.name);
+    const isCurrent = [...before.key, ...before.version].includes(column.name);
     const [value, type] =
       parent && !isCurrent
         ? [extract(identifier(parent.name), parent.type, within.path), "Nullable(String)"]
@@ -54,7 +56,8 @@ function columnSources(spec: TableSpec, existing: TableDefinition, wanted: Desig
   if (!isDedupe(wanted.layout)) return sources;
 
   // A row that lacks part of its new key is related to no other, so its own id keeps it apart.
-  const keepsIdentity = sameKey(layoutOf(existing, spec), wanted.layout) && findColumn(existing, ROW_IDENTITY);
+  const keepsIdentity =
+    isDeepStrictEqual(before.key.toSorted(), wanted.layout.key.toSorted()) && findColumn(existing, ROW_IDENTITY);
   const isInDoubt = wanted.layout.key.map((name) => doubts.get(name) ?? "1").join(" OR ");
   for (const column of wanted.columns.filter(({ name }) => wanted.layout.key.includes(name) && !sources.has(name))) {
     sources.set(column.name, `defaultValueOfTypeName(${literal(column.type)})`);
@@ -69,8 +72,8 @@ function columnSources(spec: TableSpec, existing: TableDefinition, wanted: Desig
   );
 }
 
-/** Compares what the two queries yield as their first column: how many rows, and a checksum. */
-function checkCopy(site: Site, table: TableName, original: string, copy: string, mayExpire: boolean): Step {
+/** Compares two queries of `hashes`. The table may have fewer rows than its copy only if they can expire. */
+function checkCopy(site: Site, table: TableName, existing: TableDefinition, original: string, copy: string): Step {
   const digest = async (query: string) => {
     const sql = `SELECT toFloat64(count()) AS total, toString(sum(_weir_hash)) AS checksum FROM (${query})`;
     return (await site.server.rows<{ total: number; checksum: string }>(sql, { settings: SPILL_SETTINGS }))[0];
@@ -79,7 +82,8 @@ function checkCopy(site: Site, table: TableName, original: string, copy: string,
     purpose: `Check that the copy has every row of ${label(table)}`,
     async run() {
       const [before, after] = [await digest(original), await digest(copy)];
-      if (before.checksum === after.checksum || (mayExpire && before.total < after.total)) return;
+      const hasExpired = existing.ttl !== undefined && before.total < after.total;
+      if (before.checksum === after.checksum || hasExpired) return;
       throw new Error(
         `The copy of ${label(table)} differs from it (${after.total} rows against ${before.total}), so the table was left as it is. Is something else writing to it?`,
       );
@@ -87,8 +91,24 @@ function checkCopy(site: Site, table: TableName, original: string, copy: string,
   };
 }
 
-const liveRows = (table: TableName, definition: TableDefinition) =>
-  `${qualified(table)}${definition.engine === "ReplacingMergeTree" ? " FINAL" : ""}`;
+/** Rows as a checksum sees them: one for each distinct value in a dedupe table, whose merges may join them. */
+const hashes = (values: (string | undefined)[], from: string, { layout }: DesignedTable) =>
+  `SELECT cityHash64(toString(tuple(${values.join(", ")}))) AS _weir_hash FROM ${from}${isDedupe(layout) ? " GROUP BY _weir_hash" : ""}`;
+
+/** The steps around those that `fill` the scratch table and check it. Its TTL comes last, or rows could expire uncounted. */
+function replacementSteps(site: Site, { table, rowId }: TableSpec, wanted: DesignedTable, fill: Step[]): Step[] {
+  const scratch = scratchName(table);
+  return [
+    ...site.catchUp(table),
+    ...site.create(scratch, { ...wanted, ttl: undefined }),
+    ...fill,
+    ...(rowsCanMove(wanted) ? [cancelMovedRows(scratch, wanted, rowId)] : []),
+    ...site.alter(scratch, wanted.ttl ? [`MODIFY TTL ${wanted.ttl}`] : []),
+    site.exchange(scratch, table),
+    ...site.createFront(table, wanted),
+    ...site.drop(scratch),
+  ];
+}
 
 /** Copy, check and swap. The table is untouched until the swap, which is atomic, so any step may be the last. */
 export async function planRebuild(
@@ -113,56 +133,40 @@ export async function planRebuild(
   }
 
   const copy = `INSERT INTO ${qualified(scratch)} (${identifiers([...sources.keys()])})\nSELECT ${[...sources.values()].join(", ")}\nFROM`;
+  const live = `${site.source(table)}${existing.engine === "ReplacingMergeTree" ? " FINAL" : ""}`;
   const identity = isDedupe(wanted.layout) ? [...wanted.layout.key, ROW_IDENTITY] : [spec.rowId];
-  const hashes = (values: (string | undefined)[], from: string) =>
-    `SELECT cityHash64(toString(tuple(${values.join(", ")}))) AS _weir_hash FROM ${from}${isDedupe(wanted.layout) ? " GROUP BY _weir_hash" : ""}`;
-  const steps = [
-    ...site.catchUp(table),
-    // Without its TTL for now, or rows could expire before they are counted.
-    ...site.create(scratch, { ...wanted, ttl: undefined }),
-    `${copy} ${liveRows(table, existing)}`,
+  const identitySources = identity.map((name) => sources.get(name));
+  const fill = [
+    `${copy} ${live}`,
     ...site.catchUp(scratch),
     checkCopy(
       site,
       table,
-      hashes(
-        identity.map((name) => sources.get(name)),
-        liveRows(table, existing),
-      ),
-      hashes(identity.map(identifier), qualified(scratch)),
-      existing.ttl !== undefined,
+      existing,
+      hashes(identitySources, live, wanted),
+      hashes(identity.map(identifier), qualified(scratch), wanted),
     ),
   ];
 
-  const before = layoutOf(existing, spec);
-  if (before.deletes?.hard && sameKey(before, wanted.layout)) {
-    // FINAL hides deletes, but they must go on beating a replayed update.
-    const key = identifiers([...before.key, ROW_IDENTITY]);
-    const isDelete = `${DELETED} = 1 AND isNotNull(${identifier(before.deletes.column)})`;
-    const revived = `SELECT ${key} FROM ${liveRows(table, existing)} WHERE (${key}) GLOBAL IN (SELECT ${key} FROM ${qualified(table)} WHERE ${isDelete})`;
-    steps.push(
-      `${copy} ${qualified(table)} WHERE ${isDelete} AND (${key}) GLOBAL NOT IN (${revived})`,
-      ...site.catchUp(scratch),
-    );
+  const { deletes } = layoutOf(existing, spec);
+  if (deletes?.hard && isDedupe(wanted.layout)) {
+    // FINAL hides deletes, but those that have the new key must go on beating a replayed update.
+    const [newKey, storedKey] = [identitySources.join(", "), identifiers(identity)];
+    const hasKey = `${sources.get(ROW_IDENTITY)} != ${identifier(spec.rowId)}`;
+    const deleted = `${site.source(table)} WHERE ${DELETED} = 1 AND isNotNull(${identifier(deletes.column)}) AND ${hasKey}`;
+    const revived = `SELECT ${storedKey} FROM ${qualified(scratch)} WHERE (${storedKey}) GLOBAL IN (SELECT ${newKey} FROM ${deleted})`;
+    fill.push(`${copy} ${deleted} AND (${newKey}) GLOBAL NOT IN (${revived})`, ...site.catchUp(scratch));
   }
-  if (rowsCanMove(wanted)) steps.push(cancelMovedRows(scratch, wanted));
-  if (wanted.ttl) steps.push(...site.alter(scratch, [`MODIFY TTL ${wanted.ttl}`]));
-  steps.push(site.exchange(scratch, table), ...site.createFront(table, wanted), ...site.drop(scratch));
-  return { steps, definition: wanted, warnings };
+  return { steps: replacementSteps(site, spec, wanted, fill), definition: wanted, warnings };
 }
 
 /** An engine cannot be altered, but a table of the same shape can take over the parts: as hard links, with no copy. */
-export function relinkSteps(site: Site, spec: TableSpec, wanted: DesignedTable): Step[] {
+export function relinkSteps(site: Site, spec: TableSpec, existing: TableDefinition, wanted: DesignedTable): Step[] {
   const { table } = spec;
   const scratch = scratchName(table);
-  const keys = (from: TableName) =>
-    `SELECT cityHash64(toString(tuple(${identifiers(wanted.layout.key)}))) AS _weir_hash FROM ${qualified(from)} GROUP BY _weir_hash`;
-  return [
-    ...site.catchUp(table),
-    ...site.create(scratch, wanted),
+  const keys = (from: TableName) => hashes(wanted.layout.key.map(identifier), qualified(from), wanted);
+  return replacementSteps(site, spec, wanted, [
     ...site.alter(scratch, [`ATTACH PARTITION tuple() FROM ${qualified(table)}`]),
-    checkCopy(site, table, keys(scratch), keys(table), wanted.ttl !== undefined),
-    site.exchange(scratch, table),
-    ...site.drop(scratch),
-  ];
+    checkCopy(site, table, existing, keys(table), keys(scratch)),
+  ]);
 }

@@ -11,6 +11,11 @@ export async function resolveType(server: ClickHouse, type: string, key: string)
   try {
     const settings = { allow_suspicious_low_cardinality_types: 1 };
     const [resolved] = await server.retrying(() => server.rows<{ type: string }>(sql, { settings }));
+    if (/\bJSON\((?!(max_dynamic_\w+ ?= ?\d+,? ?)+\))/.test(resolved.type)) {
+      throw new ConfigError(
+        "A JSON type may not type or skip paths, because the server would change their values unseen.",
+      );
+    }
     // Throws if there is no encoder for it.
     new ValueEncoder(parseColumnType(resolved.type));
     return resolved.type;

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { ClickHouse } from "../clickhouse/client.ts";
 import { identifier, identifiers, label, literal, qualified, type TableName } from "../clickhouse/sql.ts";
-import { formatDefinition, parseDefinition, type TableDefinition } from "./definition.ts";
+import { formatDefinition, parseDefinition, sameColumns, type TableDefinition } from "./definition.ts";
 import { type DesignedTable, isDedupe } from "./design.ts";
 import { formatLayout, WINDOW_KEY } from "./layout.ts";
 
@@ -15,12 +15,6 @@ const LOCAL_SUFFIX = "_local";
 export function scratchName(table: TableName): TableName {
   return { ...table, name: `_weir_scratch_${createHash("sha256").update(table.name).digest("hex").slice(0, 16)}` };
 }
-
-const columnList = (table: TableDefinition) =>
-  table.columns
-    .map(({ name, type }) => `${name} ${type}`)
-    .sort()
-    .join();
 
 /**
  * One database on one server or cluster, and the statements that depend on which. With several shards, each table is
@@ -59,6 +53,15 @@ export class Site {
   /** The table that holds the rows. */
   storage(table: TableName): TableName {
     return this.sharded ? { ...table, name: table.name + LOCAL_SUFFIX } : table;
+  }
+
+  /** What to select from to read all of a table, even while its Distributed table is missing or out of date. */
+  source(table: TableName): string {
+    return this.sharded ? `cluster(${this.address(table)})` : qualified(table);
+  }
+
+  private address(table: TableName): string {
+    return [this.cluster ?? "", table.database, this.storage(table).name].map(literal).join(", ");
   }
 
   async find(table: TableName): Promise<{ engine: string; statement: string; query: string } | undefined> {
@@ -123,10 +126,8 @@ export class Site {
   createFront(table: TableName, { layout, columns }: DesignedTable): Step[] {
     if (!this.sharded) return [];
     const key = isDedupe(layout) ? layout.key : [layout.windowed ? WINDOW_KEY : columns[0].name];
-    const local = this.storage(table);
-    const target = [this.cluster ?? "", local.database, local.name].map(literal).join(", ");
     return [
-      `CREATE OR REPLACE TABLE ${qualified(table)}${this.onCluster} AS ${qualified(local)} ENGINE = Distributed(${target}, cityHash64(${identifiers(key)}))`,
+      `CREATE OR REPLACE TABLE ${qualified(table)}${this.onCluster} AS ${qualified(this.storage(table))} ENGINE = Distributed(${this.address(table)}, cityHash64(${identifiers(key)}))`,
     ];
   }
 
@@ -137,7 +138,7 @@ export class Site {
     const matches =
       front?.layout &&
       formatLayout(front.layout) === formatLayout(definition.layout) &&
-      columnList(front) === columnList(definition);
+      sameColumns(front.columns, definition.columns);
     return matches ? [] : this.createFront(table, definition);
   }
 

@@ -44,7 +44,7 @@ describe("the right version wins", () => {
       STRING,
       ['"2020-01-01"', '"2020-01-01T05:00:01+05:00"', '"2020-01-01T00:00:02Z"', '"2020-01-01T00:00:02.000001Z"'],
     ],
-    ["text of numbers", STRING, ['"9"', '"10"', '"100"']],
+    ["text of numbers", STRING, ['"0"', '"0.5"', '"9"', '"9.5"', '"010"', '"10.25"', '"100"']],
   ])("by a %s cursor, in either order of arrival, and on a tie the later", async (_, schema, cursors) => {
     const target = destination({ record_window_size: 5 });
     const version = (id, cursor, name) => record(`{"id":${id},"cursor":${cursor},"name":"${name}"}`);
@@ -189,6 +189,7 @@ describe("deletes", () => {
   test.each([
     [TIMESTAMP, "2024-01-01T00:00:00Z"],
     [STRING, "2024-01-01T00:00:00Z"],
+    [STRING, "v1"],
     [INTEGER, 7],
   ])("one that carries only the key beats a row with the cursor %j", async (schema, cursor) => {
     const target = destination({ cdc_deletes: "hard" });
@@ -268,3 +269,55 @@ test.each(["append", "append_dedup", "overwrite"])(
     });
   },
 );
+
+describe("deletes through a change of layout", () => {
+  const fields = { id: INTEGER, b: INTEGER, rev: INTEGER, at: TIMESTAMP, ...CDC };
+
+  test.each([
+    [["id", "b"], ["b", "id"], [["2", "3"]]],
+    [
+      ["id"],
+      ["id", "b"],
+      [
+        ["2", "2"],
+        ["2", "3"],
+      ],
+    ],
+  ])("a hard delete outlives a change of key from %j to %j", async (from, to, expected) => {
+    const target = destination({ cdc_deletes: "hard" });
+    const first = { id: 1, b: 1, rev: 1 };
+    await target.sync(
+      dedupeStream(fields, from, "rev"),
+      records(first, { ...first, rev: 5, ...DELETED }, { id: 2, rev: 2 }),
+    );
+    await target.sync(dedupeStream(fields, to, "rev"), records(first, { id: 2, rev: 3 }));
+    expect(await finalRows(target, "id, rev")).toEqual(expected);
+  });
+
+  test("a key that was deleted under an earlier cursor can come back", async () => {
+    const target = destination();
+    await target.sync(dedupeStream(fields, ["id"], "at"), records({ id: 1, at: "2024-01-01", ...DELETED }));
+    const changed = dedupeStream(fields, ["id"], "rev");
+    await target.sync(changed, records({ id: 1, rev: 99 }, { id: 2, rev: 1 }, { id: 2, ...DELETED }));
+    await target.sync(changed, [], settings({ order_by: ["id"] }));
+    expect(await target.rows("id, rev", "events_current")).toEqual([["1", "99"]]);
+  });
+
+  test("the column that marks them stays nullable, whatever type is chosen", async () => {
+    const target = destination({
+      cdc_deletes: "hard",
+      ...settings({ columns: [{ name: "_ab_cdc_deleted_at", type: "DateTime64(3)" }] }),
+    });
+    await target.sync(dedupeStream(fields, ["id"]), records({ id: 1 }, { id: 2, ...DELETED }));
+    expect(await target.rows("id", "events_current")).toEqual([["1"]]);
+  });
+});
+
+test("a stream may have the name of another's view", async () => {
+  const target = destination();
+  await target.sync(
+    [dedupeStream({ id: INTEGER }, ["id"]), stream({ id: INTEGER }, { name: "events_current" })],
+    [record({ id: 1 }, { stream: "events_current" })],
+  );
+  expect(await target.rows("id", "events_current")).toEqual([["1"]]);
+});

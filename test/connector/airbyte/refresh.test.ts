@@ -7,6 +7,7 @@ import {
   range,
   record,
   STRING,
+  settings,
   state,
   status,
   stream,
@@ -34,10 +35,10 @@ async function killAfterEcho(target, streams, id) {
 describe("with generation ids", () => {
   test("an append keeps earlier rows, each with its generation, even in overwrite mode", async () => {
     const target = await loaded();
-    await target.sync({ ...at(42, 0), destination_sync_mode: "overwrite" }, [row(1), COMPLETE]);
-    expect(await target.rows("id, _airbyte_generation_id")).toEqual([
-      ["1", 41],
-      ["1", 42],
+    await target.sync({ ...at(42, 0), sync_id: 43, destination_sync_mode: "overwrite" }, [row(1), COMPLETE]);
+    expect(await target.rows("_airbyte_generation_id, JSONExtractString(_airbyte_meta, 'sync_id')")).toEqual([
+      [41, "42"],
+      [42, "43"],
     ]);
   });
 
@@ -76,6 +77,39 @@ describe("with generation ids", () => {
       ["3", null],
     ]);
     expect(await target.tables()).toEqual(["events"]);
+  });
+
+  test("those rows keep values of another type, and pass through the window", async () => {
+    const target = destination(settings({ dedup: { key: ["id"], window: "1h" } }));
+    await target.sync(stream({ ...fields, x: INTEGER }, generation(1, 0)), [record({ id: 1, x: 5 })]);
+    await target.sync(stream({ ...fields, x: STRING }, generation(2)), [
+      record({ id: 1, x: "repeat" }),
+      record({ id: 2, x: "abc" }),
+    ]);
+    await target.sync(at(3, 0), [row(2), row(3)]);
+    expect(await target.rows("id, x")).toEqual([
+      ["1", "5"],
+      ["2", "abc"],
+      ["3", null],
+    ]);
+  });
+
+  test("they are kept though the refresh had hidden columns that the table lacks", async () => {
+    const target = await loaded();
+    await target.sync(at(42), [row(2)], settings({ dedup: { key: ["id"], window: "1h" } }));
+    await target.sync(at(43, 0), []);
+    expect(await ids(target)).toEqual([1, 2]);
+  });
+
+  test("a resumed refresh keeps what the user added meanwhile", async () => {
+    const target = await loaded();
+    await target.sync(at(42), [row(2)]);
+    await target.sql(
+      `ALTER TABLE ${target.database}.events ADD COLUMN mine UInt8 DEFAULT 7, ADD INDEX own id TYPE minmax, MODIFY TTL toDateTime(_airbyte_extracted_at) + INTERVAL 50 YEAR`,
+    );
+    await target.sync(at(42), [COMPLETE]);
+    expect(await target.rows("id, mine")).toEqual([["2", 7]]);
+    expect((await target.table()).create_table_query).toMatch(/INDEX own.*toIntervalYear\(50\)/);
   });
 
   test("a newer refresh starts afresh, in another mode too", async () => {
@@ -176,7 +210,8 @@ describe("without them", () => {
     ["a stream that started and never completed", status("STARTED")],
   ])("%s leaves the old rows, and a later append does not pick up the new", async (_, line) => {
     const target = await loaded();
-    expect((await target.attempt(overwrite, [row(2), state(1), line])).states).toEqual([]);
+    const run = await target.attempt(overwrite, [row(2), state(1), line]);
+    expect([run.code, run.states]).toEqual([1, []]);
     await target.sync(stream(fields), []);
     expect([await ids(target), await target.tables()]).toEqual([[1], ["events"]]);
   });

@@ -244,8 +244,11 @@ test("a field keeps its column when a clashing one is added before it", async ()
     stream({ "a-b": STRING, ID: STRING, "a b": STRING, id: STRING }),
     records({ "a b": "space", "a-b": "dash", id: "lower", ID: "upper" }),
   );
+  await target.sync(stream({}), []);
+  await target.sync(stream({ "a-b": STRING }), records({ "a-b": "back" }));
   expect(await target.rows("a_b, id, a_b_1, ID_1")).toEqual([
     ["space", "lower", "dash", "upper"],
     ["space", "lower", null, null],
+    [null, null, "back", null],
   ]);
 });

@@ -203,6 +203,7 @@ describe("a bad config or catalog is a config error that names the cause", () =>
     [events, settings({ dedup: { key: ["Id"], window: "1h" } }), /dedup.key names "Id".*Did you mean "id"/],
     [events, settings({ columns: [{ name: "absent", type: "Int8" }] }), /columns names "absent"/],
     [events, settings({ columns: [{ name: "id", type: "Point" }] }), /cannot write the type Point/],
+    [events, settings({ columns: [{ name: "id", type: "JSON(a UInt8)" }] }), /may not type or skip paths/],
     [events, settings({ order_by: ["absent"] }), /order_by.*absent/s],
     [events, settings({ partition_by: "toDate(now())" }), /deterministic/],
     [events, settings({ ttl: "1); DROP TABLE x" }), /ttl must be plain SQL/],
@@ -274,6 +275,20 @@ describe("the window", () => {
     await target.sync(stream(fields), records({ n: 1, id: 1 }, { n: 2, id: "1" }), by("id"));
     await target.sync(stream(fields), records({ n: 3, any: 1 }, { n: 4, any: "1" }, { n: 5, any: 1 }), by("any"));
     expect(await kept(target)).toEqual([1, 3, 4]);
+  });
+
+  test.each([
+    [{ type: "number" }, "1.50", '"1.5"', "1.51"],
+    [TIMESTAMP, '"2024-01-01T00:00:00Z"', '"2024-01-01T01:00:00.000+01:00"', '"2024-01-01T00:00:00+01:00"'],
+    [STRING, "1.10", '"1.10"', "1.1"],
+  ])("keys of %j are the same when they are stored alike", async (schema, ...keys) => {
+    const target = destination(settings({ dedup: { key: ["key"], window: "1h" } }));
+    const run = await target.sync(
+      stream({ n: INTEGER, key: schema }),
+      [...keys, "null"].map((key, n) => record(`{"n":${n},"key":${key}}`)),
+    );
+    expect(await kept(target)).toEqual([0, 2, 3]);
+    expect(run.warnings.at(-1)).toContain("1 records had no dedup.key");
   });
 
   test("a replay of old history is dropped by its time field, and an overwrite starts afresh", async () => {

@@ -73,15 +73,17 @@ class JsonRewrite {
     }
     const { out } = this;
     const members = this.membersAt(depth).open(input, span);
+    const keys = new Set<string>();
     out.byte(Char.OpenBrace);
     const start = out.length;
     while (members.next(input)) {
       const path = prefix + input.text(members.key).toWellFormed();
       const isLeaf = members.value.kind !== Kind.Object;
-      if (isLeaf && paths.has(path)) {
+      if (keys.has(path) || (isLeaf && paths.has(path))) {
         this.note(Fit.Altered);
         continue;
       }
+      keys.add(path);
       if (out.length > start) out.byte(Char.Comma);
       this.writeValue(input, members.key, depth);
       out.byte(Char.Colon);
@@ -105,10 +107,15 @@ class JsonRewrite {
     if (outerEnd === ANY_INTEGER_END) this.integersEnd = /\d[.eE]/.test(input.source(span)) ? 2n ** 53n : 2n ** 63n;
     out.byte(Char.OpenBracket);
     const start = out.length;
+    let [hasNull, hasContainer] = [false, false];
     while (members.next(input)) {
+      hasNull ||= members.value.kind === Kind.Null;
+      hasContainer ||= members.value.kind >= Kind.Object;
       if (out.length > start) out.byte(Char.Comma);
       this.writeValue(input, members.value, depth + 1);
     }
+    // Among arrays or objects, the server makes null an empty one.
+    if (hasNull && hasContainer) this.note(Fit.Altered);
     out.byte(Char.CloseBracket);
     this.integersEnd = outerEnd;
   }

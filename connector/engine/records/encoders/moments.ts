@@ -26,7 +26,9 @@ export function dateEncoder(wide: boolean, reading: Reading): Encode {
     if (day < first || day >= end) return Fit.OutOfRange;
     out.int32(day);
     if (!wide) out.length -= 2;
-    return day * DAY_SECONDS === moment.wallSeconds && moment.nanos === 0 ? Fit.Exact : Fit.Coarsened;
+    return day * DAY_SECONDS === moment.wallSeconds && (moment.nanos | moment.offsetSeconds) === 0
+      ? Fit.Exact
+      : Fit.Coarsened;
   };
 }
 

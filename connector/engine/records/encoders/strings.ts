@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
+import type { ByteWriter } from "../byte-writer.ts";
 import { Kind } from "../json-input.ts";
 import { writeCompact, writeText } from "../json-text.ts";
 import { type Encode, Fit } from "./encoder.ts";
@@ -41,14 +42,18 @@ export function fixedStringEncoder(size: number): Encode {
   };
 }
 
+export function writeEnum(value: number, byteCount: number, out: ByteWriter): void {
+  out.byte(value);
+  if (byteCount === 2) out.byte(value >> 8);
+}
+
 /** By name, or else by number. */
-export function enumEncoder(bits: number, members: ReadonlyMap<string, number>): Encode {
+export function enumEncoder(byteCount: number, members: ReadonlyMap<string, number>): Encode {
   const byText = new Map([...[...members.values()].map((value) => [String(value), value] as const), ...members]);
   return (input, span, out) => {
     const value = byText.get(input.text(span));
     if (value === undefined) return Fit.WrongKind;
-    out.byte(value);
-    if (bits === 16) out.byte(value >> 8);
+    writeEnum(value, byteCount, out);
     return Fit.Exact;
   };
 }
@@ -68,7 +73,10 @@ export function ipEncoder(version: 4 | 6): Encode {
     const text = span.kind === Kind.String ? input.text(span) : "";
     const found = text.includes("%") ? 0 : isIP(text);
     if (found === 0 || found > version) return Fit.WrongKind;
-    const bytes = ipaddr.parse(found < version ? `::ffff:${text}` : text).toByteArray();
+    // A URL spells a dotted tail in hex. The library would take "::1.2.3.4" for "::ffff:1.2.3.4".
+    const address =
+      version === 4 ? text : new URL(`http://[${found === 4 ? "::ffff:" : ""}${text}]`).hostname.slice(1, -1);
+    const bytes = ipaddr.parse(address).toByteArray();
     for (const byte of version === 4 ? bytes.reverse() : bytes) out.byte(byte);
     return Fit.Exact;
   };

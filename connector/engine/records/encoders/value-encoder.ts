@@ -8,7 +8,15 @@ import { type Encode, Fit, type Reading } from "./encoder.ts";
 import { encodeJsonColumn } from "./json-column.ts";
 import { dateEncoder, timestampEncoder, timeTextEncoder } from "./moments.ts";
 import { decimalEncoder, encodeBool, floatEncoder, integerEncoder } from "./numbers.ts";
-import { encodeText, encodeUuid, enumEncoder, fixedStringEncoder, ipEncoder, jsonTextEncoder } from "./strings.ts";
+import {
+  encodeText,
+  encodeUuid,
+  enumEncoder,
+  fixedStringEncoder,
+  ipEncoder,
+  jsonTextEncoder,
+  writeEnum,
+} from "./strings.ts";
 
 /** Writes any value, or the lack of one, as one column type. What does not fit becomes null, or the type's default. */
 export class ValueEncoder {
@@ -47,11 +55,8 @@ function writeEmpty(type: ColumnType, out: ByteWriter): void {
   if (type.nullable) out.byte(1);
   else if (type.kind === "tuple") for (const element of type.elements) writeEmpty(element.type, out);
   else if (type.kind === "json") out.string("{}");
-  else if (type.kind === "enum") {
-    const first = Math.min(...type.members.values());
-    out.byte(first);
-    if (type.bytes === 2) out.byte(first >> 8);
-  } else out.zeros("bytes" in type ? type.bytes : 1);
+  else if (type.kind === "enum") writeEnum(Math.min(...type.members.values()), type.bytes, out);
+  else out.zeros("bytes" in type ? type.bytes : 1);
 }
 
 const STRING_ENCODERS: Partial<Record<Reading, Encode>> = {
@@ -81,7 +86,7 @@ function encoderFor(type: ColumnType, reading: Reading): Encode {
     case "fixedString":
       return fixedStringEncoder(type.bytes);
     case "enum":
-      return enumEncoder(type.bytes * 8, type.members);
+      return enumEncoder(type.bytes, type.members);
     case "uuid":
       return encodeUuid;
     case "ip":

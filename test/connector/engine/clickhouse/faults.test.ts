@@ -129,14 +129,24 @@ test("no state is echoed while its rows are not stored, and a long outage is a t
   expect([run.code, run.error.failure_type, run.states]).toEqual([1, "transient_error", []]);
 });
 
-test("a view that throws stops the sync", async () => {
+test.each([
+  ["throws", "SELECT throwIf(id = 1, 'refused') AS x FROM events"],
+  [
+    "times out",
+    "SELECT uniqExact(number) AS x FROM events CROSS JOIN numbers(1e9) AS n SETTINGS max_execution_time = 0.2",
+  ],
+  ["reads a missing table", "SELECT count() AS x FROM events WHERE id IN (SELECT id FROM lookup)"],
+])("a view that %s stops the sync, and doubles nothing", async (_, query) => {
   const target = destination();
-  await target.sync(events, []);
-  await target.sql(
-    `CREATE MATERIALIZED VIEW ${target.database}.strict ENGINE = Memory AS SELECT throwIf(id = 1, 'refused') AS x FROM ${target.database}.events`,
+  const { database, sql } = target;
+  await target.sync([events, stream({ id: INTEGER }, { name: "lookup" })], []);
+  await sql(
+    `CREATE MATERIALIZED VIEW ${database}.view ENGINE = Memory AS ${query.replace(/events|lookup/g, `${database}.$&`)}`,
   );
+  await sql(`DROP TABLE ${database}.lookup`);
   const run = await target.attempt(events, lines(range(100)));
   expect([run.code, run.error.failure_type, run.states]).toEqual([1, "system_error", []]);
+  expect([[], range(100)]).toContainEqual(await storedIds(target));
 });
 
 test("a service that hangs and answers 503 while it wakes is waited for", async () => {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { expect, inject, test } from "vitest";
 import { ClickHouse } from "../../../../connector/engine/clickhouse/client.ts";
-import { KeyFingerprint, murmur128 } from "../../../../connector/engine/dedup/fingerprint.ts";
+import { KeyFingerprint, murmur128, Sameness } from "../../../../connector/engine/dedup/fingerprint.ts";
 import { tableClaims } from "../../../../connector/engine/dedup/table-claims.ts";
 import { ClaimBudget, DedupWindow } from "../../../../connector/engine/dedup/window.ts";
 import { ByteWriter } from "../../../../connector/engine/records/byte-writer.ts";
@@ -138,6 +138,23 @@ test("through the connector, over several syncs, it agrees too", async () => {
   expect(some).toEqual(all.filter((claim) => keys.includes(claim.slice(0, 32))));
 });
 
+test("a window that has gone idle gives up its memory to a busy one", async () => {
+  const budget = new ClaimBudget(1200);
+  const load = () => expect.unreachable("everything fits in memory");
+  for (const _ of range(2)) {
+    const window = new DedupWindow(1000, { count: async () => 0, load }, budget);
+    for (const first of [0, 450]) {
+      const batch = new RowBatch([]);
+      for (const key of range(450, first)) {
+        for (const byte of claimOf({ key, time: 0 })) batch.out.byte(byte);
+        batch.endRow();
+      }
+      await window.dropDuplicates(batch);
+    }
+    expect(budget.held).toBe(900);
+  }
+});
+
 test("the hash is MurmurHash3, by the verification value of its reference test suite", () => {
   const [key, hashes, result] = [new ByteWriter(), new ByteWriter(), new ByteWriter()];
   for (const length of range(256)) {
@@ -150,6 +167,6 @@ test("the hash is MurmurHash3, by the verification value of its reference test s
 
 test("stored fingerprints never change", () => {
   const [input, out] = [new JsonInput(Buffer.from("12.50")), new ByteWriter()];
-  new KeyFingerprint([{ path: ["id"], span: scanDocument(input), tellsKinds: false }]).write(input, out);
+  new KeyFingerprint([{ path: ["id"], span: scanDocument(input), sameness: Sameness.Number }]).write(input, out);
   expect(out.written().toString("hex")).toBe("e469fcf8076489a3dcc5f55ddcc5f55d");
 });

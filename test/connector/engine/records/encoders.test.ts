@@ -113,6 +113,7 @@ const CASES = {
     exact('"2001:0DB8:0:0::1"', "2001:db8::1"),
     exact('"10.0.0.1"', "::ffff:10.0.0.1"),
     exact('"::"', "::"),
+    exact('"::1.2.3.4"', "::1.2.3.4"),
     nulled('"fe80::1%eth0"'),
   ),
   "Nullable(Enum8('a, b' = -5, 'it\\'s' = 7))": fc.constantFrom(
@@ -164,6 +165,8 @@ const CASES = {
       flags: [true, "2"],
       texts: ["a", 1.5],
     }),
+    truncated('{"r": {"x": "first"}, "r": {"y": "second"}}', { r: { x: "first" } }),
+    truncated('{"n": [["a"], null]}', { n: [["a"], []] }),
     nulled("[1]"),
     nulled(`${'{"a":'.repeat(200)}1${"}".repeat(200)}`),
   ),

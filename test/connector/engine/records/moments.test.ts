@@ -57,6 +57,9 @@ test.each([
   "2021-01-02 BC",
   "2021-01-02 13:00 PM",
   "infinity",
+  "15-Mar-21",
+  20210230,
+  202101020304,
 ])("%j is refused", (value) => {
   expect(read(value)).toBeUndefined();
 });

@@ -73,7 +73,7 @@ test("a dedupe table is adopted without copying a row, and may be killed after a
       return reply;
     });
     const run = target.start(keyed, { port });
-    hasFinished = (await run.end()).code === 0;
+    hasFinished = (await run.end()).code !== null;
     expect(await target.plan(keyed)).not.toContain("INSERT");
     await target.sync(
       keyed,
@@ -137,4 +137,46 @@ test("a table from a newer Weir is refused", async () => {
   await target.sync(stream(fields), []);
   await target.sql(`ALTER TABLE ${target.database}.events COMMENT COLUMN _airbyte_raw_id '{"weir":2}'`);
   expect((await target.attempt(stream(fields), [])).error.message).toMatch(/format 2, from a newer Weir/);
+});
+
+test.each([
+  ["TTL", "ORDER BY id TTL toDateTime(at) + INTERVAL 50 YEAR", "toIntervalYear(50)"],
+  ["partitions", "PARTITION BY toYYYYMM(at) ORDER BY id", "PARTITION BY toYYYYMM(at)"],
+  ["sort key", "ORDER BY (toDate(at), id)", "ORDER BY (toDate(at), id, _weir_row)"],
+])("a dedupe table keeps the user's %s on its cursor", async (_, clauses, kept) => {
+  const target = destination();
+  await makeOriginal(target, BY_CURSOR.replace("ORDER BY (id)", clauses), [
+    "1, '2024-01-05', 'stale'",
+    "1, '2024-02-05', 'kept'",
+    "2, '2024-01-05', 'stale'",
+  ]);
+  const keyed = dedupeStream(fields, ["id"], "at");
+  await target.sync(keyed, records({ id: 2, at: "2024-03-05", name: "new" }));
+  expect(await target.rows("id, name", "events_current")).toEqual([
+    ["1", "kept"],
+    ["2", "new"],
+  ]);
+  expect([(await target.table()).engine_full, await target.plan(keyed)]).toEqual([expect.stringContaining(kept), ""]);
+});
+
+test("rows whose versions tie still become one", async () => {
+  const target = destination();
+  await makeOriginal(target, APPEND, []);
+  await target.sql(
+    `INSERT INTO ${target.database}.events (_airbyte_raw_id, id, name) SELECT generateUUIDv4(), 1, toString(number) FROM numbers(3)`,
+  );
+  for (const _ of [1, 2]) {
+    await target.sync(dedupeStream(fields, ["id"], "at"), [], { streams: [{ name: "events", order_by: ["name"] }] });
+    expect(await target.rows("id", "events_current")).toEqual([["1"]]);
+  }
+});
+
+test("a view of the user's that looks like Weir's is left alone", async () => {
+  const target = destination();
+  await makeOriginal(target, BY_CURSOR, ["1, now(), 'named'"]);
+  await target.sql(
+    `CREATE VIEW ${target.database}.events_current AS SELECT * FROM ${target.database}.events FINAL WHERE name IS NULL`,
+  );
+  await target.sync(dedupeStream(fields, ["id"], "at"), records({ id: 2 }));
+  expect(await target.rows("id", "events_current")).toEqual([["2"]]);
 });

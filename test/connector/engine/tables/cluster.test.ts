@@ -117,3 +117,19 @@ test("one shard of replicas needs no Distributed table", async () => {
   expect([await target.rows("id"), await target.tables()]).toEqual([[["2"]], ["events"]]);
   target.expectClusterWide();
 });
+
+test("a missing Distributed table blocks neither a refresh nor a rebuild that keeps hard deletes", async () => {
+  const target = await onCluster("sharded");
+  const withDeletes = { ...fields, _ab_cdc_deleted_at: STRING };
+  const keyed = (...generations) => dedupeStream(withDeletes, ["id"], "rev", generation(...generations));
+  const rows = ids.map((id) => record({ id, rev: 1 }));
+  const dropFront = () => target.sql(`DROP TABLE ${target.database}.events`);
+  await target.sync(keyed(1), rows, { cdc_deletes: "hard" });
+  await dropFront();
+  await target.sync(keyed(2), [...rows, record({ id: 0, rev: 2, _ab_cdc_deleted_at: "x" }), status("COMPLETE")], {
+    cdc_deletes: "hard",
+  });
+  await dropFront();
+  await target.sync(keyed(2, 0), rows, { cdc_deletes: "hard", ...settings({ order_by: ["rev"] }) });
+  expect((await target.rows("toInt32(id)", "events_current")).flat()).toEqual(ids.slice(1));
+});

@@ -35,6 +35,7 @@ test("an unchanged catalog issues no DDL", async () => {
   const fields = { "the id": INTEGER, n: INTEGER, e: STRING, name: STRING, at: TIMESTAMP, about: OBJECT };
   const streams = [stream(fields), dedupeStream(fields, ["the id"], "at", { name: "keyed" })];
   await target.sync(streams, []);
+  await target.sql(`ALTER TABLE ${target.database}.keyed ADD COLUMN passing UInt8 EPHEMERAL`);
   calls.length = 0;
   expect((await target.sync(streams, records({ n: 1 }))).warnings).toEqual([]);
   expect(calls.map(({ sql }) => sql).filter(isChange)).toEqual([]);
@@ -220,7 +221,7 @@ describe("a rebuild", () => {
         return reply;
       });
       const run = target.start(after, { ...config, port });
-      hasFinished = (await run.end()).code === 0;
+      hasFinished = (await run.end()).code !== null;
       expect((await target.rows("toInt32(id)", "events FINAL")).flat()).toEqual(range(20));
       await target.sync(after, [], config);
       expect(await target.rows("toInt32(id), name__v1", "events_current")).toEqual(expected);
