@@ -77,6 +77,9 @@ export async function resolveStreams(
     const namespace = entry.stream.namespace || config.database;
     const options = named.find((one) => one.namespace === namespace) ?? named.find((one) => !one.namespace) ?? { name };
     unused.delete(options);
+    // Before that, FINAL shows duplicates where the sort key is nullable.
+    if (options.order_by && entry.destination_sync_mode === "append_dedup")
+      server.require("23.11", "order_by in dedupe mode");
     streams.push({
       name,
       namespace: entry.stream.namespace ?? "",

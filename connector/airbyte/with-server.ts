@@ -9,6 +9,8 @@ export async function withServer<Result>(
 ): Promise<Result> {
   const server = await ClickHouse.connect(config, options);
   try {
+    // Nullable(JSON) came later than the type itself.
+    if (config.enable_json) server.require("25.2", "enable_json");
     return await action(server);
   } finally {
     await server.close();

@@ -28,7 +28,7 @@ interface Upload {
   headers: Record<string, string>;
 }
 
-export const OLDEST_VERSION = "23.8";
+const OLDEST_VERSION = "23.8";
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
@@ -63,6 +63,7 @@ export class ClickHouse {
   /** The settings that its tables can have. Empty if this user may not ask. */
   tableSettings: ReadonlySet<string> = new Set();
   private readonly client;
+  private version = "";
   /** The settings that the server has, with the value of each that this user may not change. */
   private known = new Map<string, string | undefined>();
   /** Compression pays on any network, but not on loopback. */
@@ -111,9 +112,8 @@ export class ClickHouse {
 
   private async greet(): Promise<void> {
     const [{ version }] = await this.rows<{ version: string }>("SELECT version() AS version");
-    if (version.localeCompare(OLDEST_VERSION, "en", { numeric: true }) < 0) {
-      throw new ConfigError(`The server runs ClickHouse ${version}. Weir needs ${OLDEST_VERSION} or later.`);
-    }
+    this.version = version;
+    this.require(OLDEST_VERSION, "Weir");
     const settings = await this.rows<{ name: string; pinned: string | null }>(
       "SELECT name, if(readonly, value, NULL) AS pinned FROM system.settings",
     );
@@ -125,6 +125,15 @@ export class ClickHouse {
       },
     );
     this.tableSettings = new Set(tableSettings.map(({ name }) => name));
+  }
+
+  isAtLeast(version: string): boolean {
+    return this.version.localeCompare(version, "en", { numeric: true }) >= 0;
+  }
+
+  require(version: string, subject: string): void {
+    if (!this.isAtLeast(version))
+      throw new ConfigError(`The server runs ClickHouse ${this.version}. ${subject} needs ${version} or later.`);
   }
 
   /** Repeats `action` through an outage. It must be safe to repeat after an attempt whose outcome is unknown. */

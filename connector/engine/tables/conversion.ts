@@ -55,6 +55,9 @@ function fromText(text: string, type: ColumnType): string {
   if (isComposite(type)) return `JSONExtract(ifNull(${text}, ''), ${literal(type.text)})`;
   if (type.kind === "timestamp")
     return `accurateCastOrNull(${parseTimestamp(text, type.precision ?? 0)}, ${literal(type.text)})`;
+  // Some versions throw on anything but an object.
+  if (type.kind === "json")
+    return `accurateCastOrNull(if(JSONType(${text}) = 'Object', ${text}, NULL), ${literal(type.text)})`;
   const source = type.kind === "date" ? `substring(${text}, 1, 10)` : text;
   const cast = `accurateCastOrNull(${source}, ${literal(type.text)})`;
   // The server wraps and clamps these where they do not fit.

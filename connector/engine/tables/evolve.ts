@@ -123,7 +123,9 @@ export async function planTable(
     return planned([...alterSteps(site, spec, existing, wanted), ...(await site.refreshFront(table, wanted))]);
   }
   const hasNestedColumn = spec.columns.some(({ within }) => within);
-  if (keepsRowsInPlace && !existing.layout && !existing.partitionBy && !site.sharded && !hasNestedColumn) {
+  // Older servers cannot compute the version of a linked part once its cursor is nullable.
+  const canRelink = !existing.partitionBy && !site.sharded && !hasNestedColumn && site.server.isAtLeast("24.8");
+  if (keepsRowsInPlace && !existing.layout && canRelink) {
     return planned(adoptionSteps(site, spec, existing, wanted));
   }
   const rebuild = await planRebuild(site, spec, existing, wanted);

@@ -178,6 +178,7 @@ test("an older server is sent only the settings that it has, and one that is too
       .flatMap(({ parameters, sql }) => [...parameters.keys(), isChange(sql) ? sql : ""])
       .filter((text) => lacking.test(text)),
   ).toEqual([]);
+  expect((await target.check({ enable_json: true })).error.message).toMatch(/enable_json needs 25.2 or later/);
   version = "23.3.9.55";
   expect((await target.attempt(events, [])).error.message).toMatch(/needs 23.8 or later/);
 });
