@@ -2,14 +2,14 @@ ARG BASE=node:22-bookworm-slim
 
 FROM ${BASE} AS build
 WORKDIR /build
-COPY package.json package-lock.json tsconfig.json ./
+COPY package.json package-lock.json tsconfig.json rolldown.config.js ./
 # The embedded engines are the only optional packages of our own. Omitting every optional one would also lose the
 # native parts of the compiler and of LZ4.
 RUN npm pkg delete optionalDependencies && npm ci --ignore-scripts
 COPY spec spec
 COPY connector connector
 # Types are checked in CI, where the engines' own types are installed.
-RUN npx tsc --noCheck && npm prune --omit=dev --ignore-scripts && chmod +x dist/connector/main.js
+RUN npx tsc --noCheck && npx rolldown -c && npm prune --omit=dev --ignore-scripts
 
 FROM ${BASE}
 # Airbyte runs a connector as uid 1000, which Node's images have already given to another user.
@@ -18,8 +18,8 @@ RUN if id node >/dev/null 2>&1; then userdel node; fi \
   && useradd --uid 1000 --gid 1000 --home-dir /airbyte --create-home airbyte
 COPY --from=build /build/package.json /opt/weir/
 COPY --from=build /build/node_modules /opt/weir/node_modules
-COPY --from=build /build/dist /opt/weir/dist
+COPY --from=build /build/dist/bin /opt/weir/bin
 USER 1000:1000
 WORKDIR /airbyte
-ENV AIRBYTE_ENTRYPOINT=/opt/weir/dist/connector/main.js
-ENTRYPOINT ["/opt/weir/dist/connector/main.js"]
+ENV AIRBYTE_ENTRYPOINT=/opt/weir/bin/connector.js
+ENTRYPOINT ["/opt/weir/bin/connector.js"]

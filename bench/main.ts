@@ -1,7 +1,9 @@
 // `npm run bench [-- --shape narrow --rounds 3 --scale 1 --seed 1 --pipe]`: `connector write` beside its peers, on one server.
+import { createReadStream } from "node:fs";
 import { mkdtemp, rm, stat, writeFile } from "node:fs/promises";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { finished } from "node:stream/promises";
 import { parseArgs } from "node:util";
 import { createClient } from "@clickhouse/client";
 import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
@@ -19,7 +21,7 @@ const { values: flags } = parseArgs({
   },
 });
 
-const CONNECTOR = "../connector/main.js";
+const CONNECTOR = "../bin/connector.js";
 const MEMORY_REPEATS = 10;
 /** The server peer is timed under each of these, and its best counts. */
 const SERVER_SETTINGS = [
@@ -64,6 +66,8 @@ const JOBS: Job[] = [
 async function run(shape: Shape, job: Job, repeats = 1): Promise<Measure> {
   await writeFile(configPath, JSON.stringify({ ...server.connection, database: "bench", ...job.config }));
   await writeFile(catalogPath, JSON.stringify(catalogOf(shape, job.mode ?? "append")));
+  // Every job should find its input in the page cache.
+  await finished(createReadStream(inputPath, { highWaterMark: 2 ** 22 }).resume());
   const feed = { path: inputPath, pipedTimes: flags.pipe || repeats > 1 ? repeats : undefined };
   const result = job.peer
     ? await measure("./peer.js", [job.peer[0], shape.name, configPath, JSON.stringify(job.peer[1])], feed)

@@ -42,7 +42,7 @@ try {
 
   const input = Buffer.from(messages);
   const command = [
-    pathTo("../connector/main.js"),
+    pathTo("../bin/connector.js"),
     "write",
     "--config",
     configPath,

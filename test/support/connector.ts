@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { expect, inject, onTestFinished, vi } from "vitest";
 import { sqlOn } from "./server.ts";
 
-export const CONNECTOR = fileURLToPath(new URL("../../dist/connector/main.js", import.meta.url));
+export const CONNECTOR = fileURLToPath(new URL("../../dist/bin/connector.js", import.meta.url));
 
 export const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 20 });
 
