@@ -1,4 +1,4 @@
-// `npm run bench [-- --shape narrow --rounds 3 --scale 1 --seed 1 --pipe]`: `connector write` beside its peers, on one server.
+// `npm run bench [-- --shape narrow --only Weir --rounds 3 --scale 1 --seed 1 --pipe]`: `connector write` beside its peers, on one server.
 import { createReadStream } from "node:fs";
 import { mkdtemp, rm, stat, writeFile } from "node:fs/promises";
 import { cpus, tmpdir } from "node:os";
@@ -22,7 +22,7 @@ const { values: flags } = parseArgs({
 });
 
 const CONNECTOR = "../bin/connector.js";
-const MEMORY_REPEATS = 10;
+const MEMORY_REPEATS = 5;
 /** The server peer is timed under each of these, and its best counts. */
 const SERVER_SETTINGS = [
   {},
@@ -51,6 +51,8 @@ interface Job {
   config?: object;
   mode?: "append_dedup";
   peer?: [kind: string, settings: object];
+  /** Runs in the first round only. */
+  isSlow?: boolean;
 }
 
 const JOBS: Job[] = [
@@ -58,8 +60,8 @@ const JOBS: Job[] = [
   { name: "Weir, 1 h window", config: { streams: [{ name: "events", dedup: { key: ["id"], window: "1h" } }] } },
   { name: "Weir, dedupe mode", mode: "append_dedup" },
   ...SERVER_SETTINGS.map((settings): Job => ({ name: "ClickHouse parsing", peer: ["server", settings] })),
-  { name: "Plain client", peer: ["client", {}] },
-  { name: "Plain client, overlapped", peer: ["overlapped", {}] },
+  { name: "Plain client", peer: ["client", {}], isSlow: true },
+  { name: "Plain client, overlapped", peer: ["overlapped", {}], isSlow: true },
 ];
 
 /** Each run starts with no table, and must end with the right number of rows. */
@@ -89,7 +91,9 @@ async function compare(shape: Shape): Promise<void> {
   const runs = jobs.map((): Measure[] => []);
   // Rounds interleave the jobs, so that a slow spell of the machine falls on all alike.
   for (let round = 0; round < Number(flags.rounds); round++) {
-    for (const [index, job] of jobs.entries()) runs[index].push(await run(shape, job));
+    for (const [index, job] of jobs.entries()) {
+      if (round === 0 || !job.isSlow) runs[index].push(await run(shape, job));
+    }
   }
   const best = new Map<string, Measure>();
   for (const [index, { name }] of jobs.entries()) {

@@ -11,10 +11,11 @@ export interface Shape {
 
 const WIDE_KINDS: FieldKind[] = ["text", "integer", "text", "number", "word", "timestamp", "text", "boolean"];
 
+/** Each makes about 1.2 GB. */
 export const SHAPES: Shape[] = [
   {
     name: "narrow",
-    records: 2_000_000,
+    records: 4_000_000,
     fields: [
       ["id", "id"],
       ["user_id", "integer"],
@@ -28,7 +29,7 @@ export const SHAPES: Shape[] = [
   },
   {
     name: "wide",
-    records: 400_000,
+    records: 800_000,
     fields: [
       ["id", "id"],
       ["created_at", "timestamp"],
@@ -40,7 +41,7 @@ export const SHAPES: Shape[] = [
   },
   {
     name: "nested",
-    records: 1_000_000,
+    records: 2_400_000,
     fields: [
       ["id", "id"],
       ["event", "word"],
