@@ -54,7 +54,10 @@ export class StreamLoader {
     const columns = [RAW_ID, ...fields, EXTRACTED_AT, GENERATION_ID, META, ...this.encoder.keyColumns];
     const window = stream.options.dedup && { windowMs: stream.options.dedup.window, budget: sync.budget };
     this.sink = new TableSink({ site, spec, definition, columns: columns.map(({ name }) => name), window });
-    this.writer = new TableWriter(columns, { store: (batch) => this.store(batch) });
+    this.writer = new TableWriter(columns, {
+      prepare: (batch) => this.sink.prepare(batch),
+      store: (batch) => this.store(batch),
+    });
   }
 
   static async open(sync: Sync, stream: Stream): Promise<StreamLoader> {

@@ -63,6 +63,7 @@ export async function load<Chunk, Position>(
   let wake = () => {};
 
   async function seal(): Promise<void> {
+    for (const table of tables) table.prepare();
     await storing;
     if (!unsealed) return;
     const { end, timer } = unsealed;

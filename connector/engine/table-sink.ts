@@ -47,6 +47,10 @@ export class TableSink implements Sink {
     if (id) await this.cancelMoved(`endsWith(${rowId}, ${literal(id.slice(-ID_SUFFIX_LENGTH))})`);
   }
 
+  prepare(batch: RowBatch): void {
+    this.window?.tryInMemory(batch);
+  }
+
   async store(batch: RowBatch): Promise<void> {
     await this.window?.dropDuplicates(batch);
     if (batch.rowCount === 0) return;

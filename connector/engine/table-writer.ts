@@ -3,6 +3,8 @@ import { RowBatch } from "./records/row-batch.ts";
 import { RowIds } from "./records/row-ids.ts";
 
 export interface Sink {
+  /** Does what it can for a batch while the one before is still on its way. */
+  prepare(batch: RowBatch): void;
   /** Resolves once the rows are durable, or counted in `batch.duplicates`. It uses the batch up. */
   store(batch: RowBatch): Promise<void>;
 }
@@ -12,6 +14,7 @@ export class TableWriter {
   written = 0;
   duplicates = 0;
   private batch: RowBatch;
+  private storing: RowBatch | undefined;
   private spare: RowBatch | undefined;
   private readonly ids = new RowIds();
 
@@ -42,10 +45,15 @@ export class TableWriter {
     this.batch.endRow();
   }
 
+  /** No row may be added between this and `seal`. Batches are filtered in order, so this waits its turn. */
+  prepare(): void {
+    if (!this.storing || this.storing.isFiltered) this.sink.prepare(this.batch);
+  }
+
   /** Closes the open batch, and returns the action that stores it. */
   seal(): (() => Promise<void>) | undefined {
     const sealed = this.batch;
-    const { rowCount } = sealed;
+    const rowCount = sealed.rowCount + sealed.duplicates;
     // Buffers are reused only by a table that stays busy: with many tables, idle ones would pile them up.
     if (rowCount === 0) {
       if (sealed.out.bytes.length > 4 * sealed.out.length + 4096) this.batch = new RowBatch(this.columns);
@@ -55,11 +63,13 @@ export class TableWriter {
     const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
     this.batch = this.spare ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
     this.spare = undefined;
+    this.storing = sealed;
     this.ids.startBatch();
     return async () => {
       await this.sink.store(sealed);
       this.duplicates += sealed.duplicates;
       this.written += rowCount - sealed.duplicates;
+      this.storing = undefined;
       sealed.clear();
       if (isWellUsed) this.spare = sealed;
     };

@@ -11,7 +11,7 @@ import { resolveStreams, type Stream, streamId } from "../streams.ts";
 import { withServer } from "../with-server.ts";
 
 /** Just under a power of two, so that the last read does not double a buffer. */
-const BATCH_BYTES_MAX = 30 * 2 ** 20;
+const BATCH_BYTES_MAX = 60 * 2 ** 20;
 const BATCH_DELAY_MS_MAX = 2000;
 /** Long enough for a server that is restarting, short enough for a wrong port. */
 const START_GRACE_MS = 20_000;

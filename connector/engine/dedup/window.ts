@@ -47,15 +47,26 @@ export class DedupWindow {
 
   /** Each row ends in its claim. Every earlier batch must be stored by now, and this one before the next call. */
   async dropDuplicates(batch: RowBatch): Promise<void> {
+    if (this.tryInMemory(batch)) return;
+    const [earliestMs, latestMs] = timeRange(batch);
+    await this.recall(batch, earliestMs - this.windowMs + 1, latestMs + this.windowMs);
+    this.filter(batch);
+  }
+
+  /** Drops the duplicates if memory can tell them all. That needs no earlier batch to be stored yet, only filtered. */
+  tryInMemory(batch: RowBatch): boolean {
+    if (batch.isFiltered) return true;
+    const fromMs = timeRange(batch)[0] - this.windowMs + 1;
+    if (!Number.isFinite(fromMs)) return true;
+    this.budget.idle.delete(this);
+    this.makeRoom(batch.rowCount, fromMs);
+    if (fromMs >= this.floorMs) this.filter(batch);
+    return batch.isFiltered;
+  }
+
+  private filter(batch: RowBatch): void {
     const { bounds, rowCount } = batch;
     const { view } = batch.out;
-    const [earliestMs, latestMs] = timeRange(batch);
-    if (earliestMs > latestMs) return;
-    const fromMs = earliestMs - this.windowMs + 1;
-    this.budget.idle.delete(this);
-    this.makeRoom(rowCount, fromMs);
-    if (fromMs < this.floorMs) await this.recall(batch, fromMs, latestMs + this.windowMs);
-
     const { index } = this;
     index.reserve(rowCount);
     batch.keep((row) => {
@@ -64,6 +75,7 @@ export class DedupWindow {
       return !hasKey(view, at) || index.claim(view, at);
     });
     batch.duplicates += rowCount - batch.rowCount;
+    batch.isFiltered = true;
     this.account();
     this.budget.idle.add(this);
   }

@@ -7,6 +7,7 @@ export class RowBatch {
   rowCount = 0;
   /** How many rows the window has dropped. */
   duplicates = 0;
+  isFiltered = false;
   /** Row i lies from bounds[i] to bounds[i + 1]. */
   bounds = new Uint32Array(64);
 
@@ -60,6 +61,7 @@ export class RowBatch {
   clear(): void {
     this.rowCount = 0;
     this.duplicates = 0;
+    this.isFiltered = false;
     this.out.length = this.bounds[0];
   }
 }

@@ -54,6 +54,7 @@ async function keptByWindow(batches, windowMs, claimsMax) {
       for (const byte of claimOf(event)) batch.out.byte(byte);
       batch.endRow();
     }
+    if (events.length % 2 === 0) window.tryInMemory(batch);
     await window.dropDuplicates(batch);
     expect(batch.duplicates + batch.rowCount).toBe(events.length);
     for (const row of range(batch.rowCount))
