@@ -75,7 +75,8 @@ export function versionColumn(layout: Layout, columns: ColumnDefinition[], rowId
   const type = bits === 64 && !logFile ? "UInt128" : "UInt256";
   const field = (value: string, shift: number) => `bitShiftLeft(to${type}(ifNull(${value}, 0)), ${shift})`;
   // The first half of a version 7 UUID is a time and a counter. Any other id counts as older than them all.
-  const arrival = `if(${id} < '1' AND substring(${id}, 15, 1) = '7', reinterpretAsUInt64(toUUIDOrZero(${id})), 0)`;
+  const half = `reinterpretAsUInt64(toUUIDOrZero(${id}))`;
+  const arrival = `${half} * (bitAnd(${half}, 0xF00000000000F000) = 0x7000)`;
   const fields = [
     ...(logFile ? [field(`toUInt64OrZero(extract(toString(${logFile}), '([0-9]+)$'))`, 192)] : []),
     field(sql, 64),
