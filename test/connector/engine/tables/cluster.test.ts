@@ -34,11 +34,13 @@ beforeAll(async () => {
  */
 async function onCluster(cluster, losesReply = () => false) {
   const clause = ` ON CLUSTER \`${cluster}\``;
-  const { port, calls } = await startProxy(shards[0].connection, async ({ sql, forward, isInsert }) => {
+  const { port, calls } = await startProxy(shards[0].connection, async ({ sql, forward, isInsert, parameters }) => {
     if (!sql.includes(clause)) {
       const reply = await forward();
       return isInsert && losesReply() ? undefined : reply;
     }
+    // Each node runs a queued statement under an id of its own, so none can refuse what another has run.
+    parameters.delete("query_id");
     const parsed = await forward({ sql: `EXPLAIN AST ${sql}` });
     if (parsed.status !== 200 || sql.startsWith("SYSTEM SYNC")) return parsed;
     const local = sql.replace(clause, "").replace("ENGINE = Replicated", "ENGINE = ");
