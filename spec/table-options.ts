@@ -29,6 +29,3 @@ export const tableOptionsSchema = z.strictObject({
     .optional()
     .meta({ title: "Column types", description: "ClickHouse types to use in place of the default ones." }),
 });
-
-export type DedupOptions = z.output<typeof dedupSchema>;
-export type CdcDeletes = z.output<typeof cdcDeletesSchema>;

@@ -1,6 +1,7 @@
 import { type JsonInput, Kind, Span } from "../engine/records/json-input.ts";
 import { NameTable } from "../engine/records/name-table.ts";
 import { ObjectScanner } from "../engine/records/object-scanner.ts";
+import { hasChanges } from "./meta-writer.ts";
 import { RecordFrame } from "./record-frame.ts";
 import type { StreamLoader } from "./stream-loader.ts";
 import { streamLabel } from "./streams.ts";
@@ -132,8 +133,7 @@ export class Envelope {
     // Learning costs more than a line does, so it waits for a run of one stream's records.
     this.runLength = loader === this.previous ? this.runLength + 1 : 0;
     this.previous = namesakes.last = loader;
-    const hasChanges = changes.kind === Kind.Array && changes.end - changes.start > 2;
-    const learns = this.runLength % FRAME_EVERY === FRAME_EVERY - 1 && !hasChanges;
+    const learns = this.runLength % FRAME_EVERY === FRAME_EVERY - 1 && !hasChanges(changes);
     if (learns) this.frame = new RecordFrame(input, start, end, data, this.emittedAt, loader.encoder.scanner);
     else if (this.runLength === 0) this.frame = undefined;
   }

@@ -12,6 +12,9 @@ const CHANGES: Record<number, { change: string; reason: string }> = {
   [Fit.OutOfRange]: { change: "NULLED", reason: "DESTINATION_FIELD_SIZE_LIMITATION" },
 };
 
+/** Whether a record's `meta.changes` is more than `[]`. */
+export const hasChanges = (changes: Span) => changes.kind === Kind.Array && changes.end - changes.start > 2;
+
 const encoded = (text: string) => new ByteWriter(0).text(text);
 const scratch = new ByteWriter();
 
@@ -32,7 +35,7 @@ export class MetaWriter {
   }
 
   write(input: JsonInput, incoming: Span, row: RowEncoder, out: ByteWriter): void {
-    const hasIncoming = incoming.kind === Kind.Array && incoming.end - incoming.start > 2;
+    const hasIncoming = hasChanges(incoming);
     if (!hasIncoming && row.changeCount === 0) {
       out.append(this.unchanged);
       return;

@@ -45,7 +45,7 @@ export class DedupWindow {
     this.index = new WindowIndex(windowMs);
   }
 
-  /** Each row ends in its claim. Every earlier batch must be stored by now, and this one before the next call. */
+  /** Each row ends in its claim. Every earlier batch must be stored by now. */
   async dropDuplicates(batch: RowBatch): Promise<void> {
     if (this.tryInMemory(batch)) return;
     const [earliestMs, latestMs] = timeRange(batch);
