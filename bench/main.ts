@@ -7,7 +7,7 @@ import { finished } from "node:stream/promises";
 import { parseArgs } from "node:util";
 import { createClient } from "@clickhouse/client";
 import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
-import { type Measure, measure, median } from "./measure.ts";
+import { cpuSecondsOf, type Measure, measure, median } from "./measure.ts";
 import { catalogOf, SHAPES, type Shape, writeMessages } from "./shapes.ts";
 
 const { values: flags } = parseArgs({
@@ -46,6 +46,8 @@ async function scalar(query: string): Promise<string> {
   return (await (await client.query({ query, format: "TabSeparated" })).text()).trim();
 }
 
+type Run = Measure & { serverCpuSeconds: number };
+
 interface Job {
   name: string;
   config?: object;
@@ -65,20 +67,22 @@ const JOBS: Job[] = [
 ];
 
 /** Each run starts with no table, and must end with the right number of rows. */
-async function run(shape: Shape, job: Job, repeats = 1): Promise<Measure> {
+async function run(shape: Shape, job: Job, repeats = 1): Promise<Run> {
   await writeFile(configPath, JSON.stringify({ ...server.connection, database: "bench", ...job.config }));
   await writeFile(catalogPath, JSON.stringify(catalogOf(shape, job.mode ?? "append")));
   // Every job should find its input in the page cache.
   await finished(createReadStream(inputPath, { highWaterMark: 2 ** 22 }).resume());
   const feed = { path: inputPath, pipedTimes: flags.pipe || repeats > 1 ? repeats : undefined };
+  const serverCpuBefore = cpuSecondsOf(server.process.pid);
   const result = job.peer
     ? await measure("./peer.js", [job.peer[0], shape.name, configPath, JSON.stringify(job.peer[1])], feed)
     : await measure(CONNECTOR, ["write", "--config", configPath, "--catalog", catalogPath], feed);
+  const serverCpuSeconds = cpuSecondsOf(server.process.pid) - serverCpuBefore;
   const rows = Number(await scalar(`SELECT count() FROM bench.events ${job.mode ? "FINAL" : ""}`));
   const expected = job.config || job.mode ? shape.records - Math.floor(shape.records / 6) : shape.records * repeats;
   if (rows !== expected) throw new Error(`${job.name} stored ${rows} rows, not ${expected}.`);
   await client.command({ query: "DROP DATABASE bench SYNC" });
-  return result;
+  return { ...result, serverCpuSeconds };
 }
 
 const row = (...cells: string[]) => console.log(`| ${cells.join(" | ")} |`);
@@ -88,14 +92,14 @@ async function compare(shape: Shape): Promise<void> {
   await writeMessages(shape, Number(flags.seed), inputPath);
   const { size } = await stat(inputPath);
   const jobs = JOBS.filter(({ name }) => new RegExp(flags.only).test(name));
-  const runs = jobs.map((): Measure[] => []);
+  const runs = jobs.map((): Run[] => []);
   // Rounds interleave the jobs, so that a slow spell of the machine falls on all alike.
   for (let round = 0; round < Number(flags.rounds); round++) {
     for (const [index, job] of jobs.entries()) {
       if (round === 0 || !job.isSlow) runs[index].push(await run(shape, job));
     }
   }
-  const best = new Map<string, Measure>();
+  const best = new Map<string, Run>();
   for (const [index, { name }] of jobs.entries()) {
     const result = median(runs[index]);
     if (result.seconds < (best.get(name)?.seconds ?? Number.POSITIVE_INFINITY)) best.set(name, result);
@@ -103,10 +107,10 @@ async function compare(shape: Shape): Promise<void> {
   console.log(
     `\n${shape.name}: ${whole(shape.records)} records, ${shape.fields.length} fields, ${whole(size / shape.records)} bytes each\n`,
   );
-  row("Job", "Seconds", "Records/s", "MB/s", "Time against Weir's", "Client CPU s", "Client MB");
-  row(...Array(7).fill("---"));
+  row("Job", "Seconds", "Records/s", "MB/s", "Time against Weir's", "Client CPU s", "Server CPU s", "Client MB");
+  row(...Array(8).fill("---"));
   const baseline = median(runs[0]).seconds;
-  for (const [name, { seconds, cpuSeconds, peakMegabytes }] of best) {
+  for (const [name, { seconds, cpuSeconds, serverCpuSeconds, peakMegabytes }] of best) {
     const rates = [shape.records / seconds, size / 1e6 / seconds].map(whole);
     row(
       name,
@@ -114,6 +118,7 @@ async function compare(shape: Shape): Promise<void> {
       ...rates,
       `${(seconds / baseline).toFixed(2)}x`,
       cpuSeconds.toFixed(2),
+      serverCpuSeconds.toFixed(2),
       whole(peakMegabytes),
     );
   }

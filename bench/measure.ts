@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 
@@ -36,3 +37,10 @@ export async function measure(script: string, args: string[], feed: Feed = { pat
 
 export const median = <Item extends { seconds: number }>(runs: Item[]) =>
   runs.toSorted((a, b) => a.seconds - b.seconds)[runs.length >> 1];
+
+/** A running process's user and system time, on Linux. */
+export function cpuSecondsOf(pid: number | undefined): number {
+  if (process.platform !== "linux") return Number.NaN;
+  const [userTicks, systemTicks] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
+  return (Number(userTicks) + Number(systemTicks)) / 100;
+}

@@ -2,6 +2,7 @@ import type { DestinationConfig } from "../../spec/destination-config.ts";
 import type { ClickHouse } from "../engine/clickhouse/client.ts";
 import { serverErrorType } from "../engine/clickhouse/errors.ts";
 import type { ClaimBudget } from "../engine/dedup/window.ts";
+import { Claim } from "../engine/dedup/window-index.ts";
 import type { JsonInput, Span } from "../engine/records/json-input.ts";
 import type { RowBatch } from "../engine/records/row-batch.ts";
 import { RowEncoder } from "../engine/records/row-encoder.ts";
@@ -35,6 +36,7 @@ export class StreamLoader {
   readonly writer: TableWriter;
   /** Records since the last state that covered this stream. */
   uncounted = 0;
+  private timesRecreated = 0;
   private readonly meta: MetaWriter;
   private readonly sink: TableSink;
 
@@ -56,7 +58,7 @@ export class StreamLoader {
     this.sink = new TableSink({ site, spec, definition, columns: columns.map(({ name }) => name), window });
     this.writer = new TableWriter(columns, {
       prepare: (batch) => this.sink.prepare(batch),
-      store: (batch) => this.store(batch),
+      store: (batch, earlier) => this.store(batch, earlier),
     });
   }
 
@@ -79,22 +81,29 @@ export class StreamLoader {
     out.int64(emittedAtMs);
     out.int32(this.stream.generation);
     this.meta.write(input, changes, encoder, out);
-    encoder.writeKeys(input, out, rowStart, emittedAtMs);
+    encoder.writeIdentity(input, out, rowStart);
+    if (encoder.writeClaim(input, writer.claims, emittedAtMs)) out.copyWords(writer.claims, Claim.Bytes);
     writer.endRow();
     this.uncounted++;
   }
 
-  private async store(batch: RowBatch): Promise<void> {
+  private async store(batch: RowBatch, earlier: Promise<void>): Promise<void> {
+    const { timesRecreated } = this;
     try {
-      await this.sink.store(batch);
+      await this.sink.store(batch, earlier);
     } catch (error) {
       // A refresh that went on without the rows so far would pass for a whole one.
       const isGone = ["UNKNOWN_TABLE", "UNKNOWN_DATABASE", "TABLE_IS_DROPPED"].includes(serverErrorType(error) ?? "");
-      if (!isGone || this.stream.mode !== "keep" || !(await this.sink.recreate())) throw error;
-      this.sync.server.warn(
-        `The table of stream ${this.stream.label} was dropped during the sync, and is made again. Refresh the stream to load its history.`,
-      );
-      await this.sink.store(batch);
+      if (!isGone || this.stream.mode !== "keep") throw error;
+      await earlier;
+      if (await this.sink.recreate()) {
+        this.timesRecreated++;
+        this.sync.server.warn(
+          `The table of stream ${this.stream.label} was dropped during the sync, and is made again. Refresh the stream to load its history.`,
+        );
+      }
+      if (this.timesRecreated === timesRecreated) throw error;
+      await this.sink.store(batch, earlier);
     }
   }
 

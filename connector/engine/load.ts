@@ -26,11 +26,17 @@ export interface BatchLimits {
   /** For all tables together. */
   bytesMax: number;
   delayMsMax: number;
+  /** How many batches may be on their way at once. They are still committed in order. */
+  inFlightMax: 1 | 2;
 }
 
 const TABLES_AT_ONCE = 4;
 
-/** Lets every started action end before it reports a failure, so that nothing is left running. */
+/** Lets every one end before it reports a failure, so that nothing is left running. */
+async function allEnded(tasks: Promise<void>[]): Promise<void> {
+  for (const result of await Promise.allSettled(tasks)) if (result.status === "rejected") throw result.reason;
+}
+
 async function runAll(actions: (() => Promise<void>)[]): Promise<void> {
   const waiting = [...actions];
   const work = async () => {
@@ -41,14 +47,12 @@ async function runAll(actions: (() => Promise<void>)[]): Promise<void> {
       });
     }
   };
-  for (const result of await Promise.allSettled(Array.from({ length: TABLES_AT_ONCE }, work))) {
-    if (result.status === "rejected") throw result.reason;
-  }
+  await allEnded(Array.from({ length: TABLES_AT_ONCE }, work));
 }
 
 /**
  * The load loop: encode a batch, store it, commit its position. The next batch is encoded meanwhile, and then the source
- * waits, so memory is bounded by two batches. If the source fails, what it gave before is still stored and committed.
+ * waits, so memory is bounded. If the source fails, what it gave before is still stored and committed.
  */
 export async function load<Chunk, Position>(
   source: Source<Chunk, Position>,
@@ -57,6 +61,7 @@ export async function load<Chunk, Position>(
   limits: BatchLimits,
 ): Promise<void> {
   let storing = Promise.resolve();
+  let storingBefore = storing;
   let unsealed: { end: Position; timer: NodeJS.Timeout } | undefined;
   let isDue = false;
   let hasFailed = false;
@@ -64,17 +69,16 @@ export async function load<Chunk, Position>(
 
   async function seal(): Promise<void> {
     for (const table of tables) table.prepare();
-    await storing;
+    await (limits.inFlightMax === 1 || hasFailed ? storing : storingBefore.catch(() => storing));
     if (!unsealed) return;
     const { end, timer } = unsealed;
     clearTimeout(timer);
     unsealed = undefined;
     isDue = false;
-    const stores = tables.flatMap((table) => table.seal() ?? []);
-    storing = (async () => {
-      await runAll(stores);
-      await ledger.commit(end);
-    })();
+    const earlier = storing;
+    const stores = tables.flatMap((table) => table.seal(earlier) ?? []);
+    storingBefore = earlier;
+    storing = allEnded([earlier, runAll(stores)]).then(() => ledger.commit(end));
     storing.catch(() => {
       hasFailed = true;
       wake();

@@ -51,7 +51,9 @@ export class TableSink implements Sink {
     this.window?.tryInMemory(batch);
   }
 
-  async store(batch: RowBatch): Promise<void> {
+  async store(batch: RowBatch, earlier: Promise<void>): Promise<void> {
+    // `recover` looks at the last batch alone, and a window that has to ask the table needs it whole.
+    if (rowsCanMove(this.options.definition) || (this.window && !batch.isFiltered)) await earlier;
     await this.window?.dropDuplicates(batch);
     if (batch.rowCount === 0) return;
     const inBatch = batchFilter(this.target.rowId, batch);

@@ -5,8 +5,11 @@ import { RowIds } from "./records/row-ids.ts";
 export interface Sink {
   /** Does what it can for a batch while the one before is still on its way. */
   prepare(batch: RowBatch): void;
-  /** Resolves once the rows are durable, or counted in `batch.duplicates`. It uses the batch up. */
-  store(batch: RowBatch): Promise<void>;
+  /**
+   * Resolves once the rows are durable, or counted in `batch.duplicates`. It uses the batch up. `earlier` resolves once
+   * the batches before it are stored.
+   */
+  store(batch: RowBatch, earlier: Promise<void>): Promise<void>;
 }
 
 /** Gathers one table's rows into batches. One batch fills while the one before it is being stored. */
@@ -35,6 +38,10 @@ export class TableWriter {
     return this.batch.out.length;
   }
 
+  get claims(): ByteWriter {
+    return this.batch.claims;
+  }
+
   /** Writes the row's id. The caller writes the other columns, then calls `endRow`. */
   beginRow(): ByteWriter {
     this.ids.write(this.batch.out);
@@ -51,7 +58,7 @@ export class TableWriter {
   }
 
   /** Closes the open batch, and returns the action that stores it. */
-  seal(): (() => Promise<void>) | undefined {
+  seal(earlier = Promise.resolve()): (() => Promise<void>) | undefined {
     const sealed = this.batch;
     const rowCount = sealed.rowCount + sealed.duplicates;
     // Buffers are reused only by a table that stays busy: with many tables, idle ones would pile them up.
@@ -63,13 +70,16 @@ export class TableWriter {
     const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
     this.batch = this.spare ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
     this.spare = undefined;
+    sealed.lane = this.storing?.lane === 0 ? 1 : 0;
     this.storing = sealed;
     this.ids.startBatch();
     return async () => {
-      await this.sink.store(sealed);
+      await this.sink.store(sealed, earlier);
       this.duplicates += sealed.duplicates;
       this.written += rowCount - sealed.duplicates;
-      this.storing = undefined;
+      // The next batch learns its lane, and whether it may be filtered, from the last that is not yet committed.
+      await earlier;
+      if (this.storing === sealed) this.storing = undefined;
       sealed.clear();
       if (isWellUsed) this.spare = sealed;
     };

@@ -1,5 +1,5 @@
 import { ClaimBudget } from "../../engine/dedup/window.ts";
-import { load } from "../../engine/load.ts";
+import { type BatchLimits, load } from "../../engine/load.ts";
 import { Checkpoints } from "../checkpoints.ts";
 import { UpstreamError } from "../failure.ts";
 import { readCatalog, readConfig } from "../files.ts";
@@ -31,7 +31,12 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
     const loaders: StreamLoader[] = [];
     for (const stream of streams) loaders.push(await StreamLoader.open(sync, stream));
 
-    const limits = { rowsMax: config.record_window_size, bytesMax: BATCH_BYTES_MAX, delayMsMax: BATCH_DELAY_MS_MAX };
+    const limits: BatchLimits = {
+      rowsMax: config.record_window_size,
+      bytesMax: BATCH_BYTES_MAX,
+      delayMsMax: BATCH_DELAY_MS_MAX,
+      inFlightMax: 2,
+    };
     const checkpoints = new Checkpoints(loaders);
     const source = new MessageSource(readStdin(), loaders, checkpoints, limits.rowsMax);
     await load(

@@ -15,7 +15,11 @@ export interface RequestOptions {
   settings?: Settings;
   /** Waits until no other request for this table runs on the server, be it from a process that has since died. */
   exclusiveTo?: TableName;
+  /** A table has two lanes, so that the server can read one insert while it writes another. Each is exclusive by itself. */
+  lane?: Lane;
 }
+
+export type Lane = 0 | 1;
 
 export interface ConnectOptions {
   /** How long to keep trying an address at which nothing answers, before giving up. With none, the config is blamed. */
@@ -172,6 +176,11 @@ export class ClickHouse {
     await this.finish(await this.send(sql, options));
   }
 
+  /** Waits for whatever still runs in the table's lanes. */
+  async awaitLanes(table: TableName): Promise<void> {
+    await Promise.all(([0, 1] as const).map((lane) => this.command("SELECT 1", { exclusiveTo: table, lane })));
+  }
+
   /** The length goes ahead of the body, so that the server never stores one that was cut short. */
   async insert(sql: string, rows: Buffer, options: RequestOptions): Promise<void> {
     const body = this.compresses ? await (await import("lz4-napi")).compressFrame(rows) : rows;
@@ -195,14 +204,18 @@ export class ClickHouse {
     });
   }
 
-  private async request(query: string, { settings, exclusiveTo }: RequestOptions, upload?: Upload): Promise<Readable> {
+  private async request(
+    query: string,
+    { settings, exclusiveTo, lane }: RequestOptions,
+    upload?: Upload,
+  ): Promise<Readable> {
     const wanted = Object.entries({ ...EVERY_REQUEST, ...settings }).filter(([name, value]) => {
       const pinned = this.known.get(name);
       return this.known.has(name) && (pinned === undefined || (ESSENTIAL.has(name) && pinned !== String(value)));
     });
     const reply = await this.client.exec({
       query,
-      query_id: exclusiveTo && `weir:${label(exclusiveTo)}`,
+      query_id: exclusiveTo && `weir${lane || ""}:${label(exclusiveTo)}`,
       clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
       ignore_error_response: true,
       ...(upload && { values: Readable.from([upload.body]), http_headers: upload.headers }),

@@ -44,7 +44,7 @@ async function dropLanded(server: ClickHouse, target: InsertTarget, batch: RowBa
   const landed = await server.rows<{ id: string }>(
     `SELECT ${identifier(target.rowId)} AS id FROM ${qualified(target.table)}
      WHERE ${batchFilter(target.rowId, batch)} ${target.landsWhole ? "LIMIT 1" : ""}`,
-    { exclusiveTo: target.table },
+    { exclusiveTo: target.table, lane: batch.lane },
   );
   const ids = new Set(landed.map(({ id }) => id));
   if (ids.size > 0) batch.keep((row) => !target.landsWhole && !ids.has(batch.idOf(row)));
@@ -65,10 +65,12 @@ export async function insertOnce(server: ClickHouse, target: InsertTarget, batch
   const send = async () => {
     tokenUsed = true;
     const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
-    await server.insert(sql, batch.out.written(), { settings, exclusiveTo: target.table }).catch((error) => {
-      if (messageOf(error).includes("while pushing to view")) viewError = error;
-      throw error;
-    });
+    await server
+      .insert(sql, batch.out.written(), { settings, exclusiveTo: target.table, lane: batch.lane })
+      .catch((error) => {
+        if (messageOf(error).includes("while pushing to view")) viewError = error;
+        throw error;
+      });
   };
   await server.retrying(async () => {
     if (tokenUsed && !target.trustsTokens) {

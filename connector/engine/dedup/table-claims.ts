@@ -16,8 +16,10 @@ export function tableClaims(server: ClickHouse, table: TableName): ClaimStore {
   return {
     async count(fromMs, toMs) {
       const sql = `SELECT toFloat64(count()) AS claims ${inRange(fromMs, toMs)}`;
-      const [{ claims }] = await server.retrying(() => server.rows<{ claims: number }>(sql, { exclusiveTo: table }));
-      return claims;
+      return server.retrying(async () => {
+        await server.awaitLanes(table);
+        return (await server.rows<{ claims: number }>(sql))[0].claims;
+      });
     },
     load(fromMs, toMs, keys) {
       const sql = `SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${inRange(fromMs, toMs)} ${keys ? among(keys) : ""} FORMAT RowBinary`;

@@ -50,7 +50,8 @@ export class WindowIndex {
   reserve(count: number): void {
     if (this.hasRoom(count)) return;
     const old = this.slots;
-    const slots = new Int32Array(2 ** Math.ceil(Math.log2(((this.size + count) * 8) / 3)));
+    // Filled at once: a fresh page that is read before it is written faults twice.
+    const slots = new Int32Array(2 ** Math.ceil(Math.log2(((this.size + count) * 8) / 3))).fill(0);
     const mask = slots.length - 1;
     for (let from = 0; from < old.length; from += 2) {
       if (old[from + 1] === 0) continue;
@@ -62,13 +63,12 @@ export class WindowIndex {
     this.slots = slots;
   }
 
-  /** Touches the slots of the claims that end at `ends[from]` to `ends[to - 1]`, so that their cache misses overlap. */
-  prefetch(view: DataView, ends: Uint32Array, from: number, to: number): void {
+  /** Touches the slots of the claims between two offsets, so that their cache misses overlap. */
+  prefetch(view: DataView, from: number, to: number): void {
     const { slots } = this;
     const mask = slots.length - 1;
     let touched = 0;
-    for (let index = from; index < to; index++)
-      touched ^= slots[(view.getInt32(ends[index] - Claim.Bytes, true) << 1) & mask];
+    for (let at = from; at < to; at += Claim.Bytes) touched ^= slots[(view.getInt32(at, true) << 1) & mask];
     this.touched = touched & 1;
   }
 

@@ -45,7 +45,7 @@ export class DedupWindow {
     this.index = new WindowIndex(windowMs);
   }
 
-  /** Each row ends in its claim. Every earlier batch must be stored by now. */
+  /** Every earlier batch must be stored by now. */
   async dropDuplicates(batch: RowBatch): Promise<void> {
     if (this.tryInMemory(batch)) return;
     const [earliestMs, latestMs] = timeRange(batch);
@@ -65,13 +65,13 @@ export class DedupWindow {
   }
 
   private filter(batch: RowBatch): void {
-    const { bounds, rowCount } = batch;
-    const { view } = batch.out;
+    const { rowCount } = batch;
+    const { view, length } = batch.claims;
     const { index } = this;
     index.reserve(rowCount);
     batch.keep((row) => {
-      if (row % PREFETCH_ROWS === 0) index.prefetch(view, bounds, row + 1, Math.min(rowCount, row + PREFETCH_ROWS) + 1);
-      const at = bounds[row + 1] - Claim.Bytes;
+      const at = row * Claim.Bytes;
+      if (row % PREFETCH_ROWS === 0) index.prefetch(view, at, Math.min(length, at + PREFETCH_ROWS * Claim.Bytes));
       return !hasKey(view, at) || index.claim(view, at);
     });
     batch.duplicates += rowCount - batch.rowCount;
@@ -118,25 +118,23 @@ export class DedupWindow {
     for (let at = 0; at < claims.length; at += Claim.Bytes) this.index.add(view, at);
   }
 
-  private keysBelowFloor({ out, bounds, rowCount }: RowBatch): Buffer {
+  private keysBelowFloor({ claims }: RowBatch): Buffer {
     const keys = new ByteWriter();
-    for (let row = 0; row < rowCount; row++) {
-      const at = bounds[row + 1] - Claim.Bytes;
-      if (hasKey(out.view, at) && claimTime(out.view, at) - this.windowMs < this.floorMs) {
-        for (let offset = 0; offset < 16; offset += 4) keys.int32(out.view.getInt32(at + offset, true));
+    for (let at = 0; at < claims.length; at += Claim.Bytes) {
+      if (hasKey(claims.view, at) && claimTime(claims.view, at) - this.windowMs < this.floorMs) {
+        for (let offset = 0; offset < 16; offset += 4) keys.int32(claims.view.getInt32(at + offset, true));
       }
     }
     return keys.written();
   }
 }
 
-function timeRange({ out, bounds, rowCount }: RowBatch): [number, number] {
+function timeRange({ claims }: RowBatch): [number, number] {
   let earliestMs = Number.POSITIVE_INFINITY;
   let latestMs = Number.NEGATIVE_INFINITY;
-  for (let row = 0; row < rowCount; row++) {
-    const at = bounds[row + 1] - Claim.Bytes;
-    if (!hasKey(out.view, at)) continue;
-    const timeMs = claimTime(out.view, at);
+  for (let at = 0; at < claims.length; at += Claim.Bytes) {
+    if (!hasKey(claims.view, at)) continue;
+    const timeMs = claimTime(claims.view, at);
     if (timeMs < earliestMs) earliestMs = timeMs;
     if (timeMs > latestMs) latestMs = timeMs;
   }

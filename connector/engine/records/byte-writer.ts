@@ -78,6 +78,15 @@ export class ByteWriter {
     }
   }
 
+  /** Copies the last `count` bytes of `source`, a multiple of four. They need not be text. */
+  copyWords(source: ByteWriter, count: number): void {
+    const at = this.claim(count);
+    const { view } = this;
+    const from = source.length - count;
+    for (let offset = 0; offset < count; offset += 4)
+      view.setInt32(at + offset, source.view.getInt32(from + offset, true), true);
+  }
+
   append(source: ByteWriter): void {
     this.copy(source.view, 0, source.length);
   }

@@ -1,10 +1,14 @@
+import type { Lane } from "../clickhouse/client.ts";
 import { ByteWriter } from "./byte-writer.ts";
 import { ID_LENGTH, ID_SUFFIX_LENGTH } from "./row-ids.ts";
 
 /** The body of one insert: a header, then rows that each begin with their id. */
 export class RowBatch {
   readonly out: ByteWriter;
+  /** Each row's claim, if the table has a window. They lie apart from the rows, so that the window reads little memory. */
+  readonly claims = new ByteWriter(0);
   rowCount = 0;
+  lane: Lane = 0;
   /** How many rows the window has dropped. */
   duplicates = 0;
   isFiltered = false;
@@ -62,6 +66,7 @@ export class RowBatch {
     this.rowCount = 0;
     this.duplicates = 0;
     this.isFiltered = false;
+    this.claims.length = 0;
     this.out.length = this.bounds[0];
   }
 }

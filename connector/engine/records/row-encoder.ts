@@ -44,7 +44,7 @@ const fingerprintBytes = new ByteWriter(16);
 /** Writes the record that `scanner` last read as RowBinary: first its fields, then the columns that Weir adds. */
 export class RowEncoder {
   readonly scanner = new ObjectScanner();
-  /** The columns of `writeKeys`. */
+  /** The columns of the identity and the claim. */
   readonly keyColumns: { name: string; type: string }[] = [];
   /** The fields of the last row that were not stored as they came, by index, and how each fared. */
   changeCount = 0;
@@ -102,24 +102,29 @@ export class RowEncoder {
     this.changeCount = changeCount;
   }
 
-  /** `rowStart` is where the row's id lies in `out`. `arrivalMs` stands in for a time field that cannot be read. */
-  writeKeys(input: JsonInput, out: ByteWriter, rowStart: number, arrivalMs: number): void {
-    if (this.identity !== undefined) this.writeIdentity(this.identity, input, out, rowStart);
+  /** Says whether there is a window to write a claim for. `arrivalMs` stands in for a time field that cannot be read. */
+  writeClaim(input: JsonInput, claims: ByteWriter, arrivalMs: number): boolean {
     const { windowKey, time } = this;
-    if (windowKey === undefined) return;
+    if (windowKey === undefined) return false;
     const isDelete = this.deleted.kind > Kind.Null;
     if (isDelete || windowKey.missingParts() > 0) {
       if (!isDelete) this.keyless++;
-      out.zeros(Claim.Bytes);
-      return;
+      claims.zeros(Claim.Bytes);
+      return true;
     }
-    windowKey.write(input, out);
+    windowKey.write(input, claims);
     const hasTime = time.kind > Kind.Null && (moment.read(input, time) || moment.readEpoch(input, time));
-    out.int64(hasTime ? moment.epochMs : arrivalMs);
+    claims.int64(hasTime ? moment.epochMs : arrivalMs);
+    return true;
   }
 
-  /** Empty while the key columns hold the key exactly. Otherwise it keeps apart the rows that they would merge. */
-  private writeIdentity(identity: KeyFingerprint, input: JsonInput, out: ByteWriter, rowStart: number): void {
+  /**
+   * In dedupe mode, writes what keeps apart the rows that the key columns would merge: nothing, while they hold the key
+   * exactly. `rowStart` is where the row's id lies in `out`.
+   */
+  writeIdentity(input: JsonInput, out: ByteWriter, rowStart: number): void {
+    const { identity } = this;
+    if (identity === undefined) return;
     let isExact = true;
     for (let change = 0; change < this.changeCount; change++) isExact &&= !this.isKey[this.changedFields[change]];
     if (isExact) out.byte(0);

@@ -6,9 +6,10 @@ const TOKEN_WINDOW_BLOCKS = 10_000;
 
 /**
  * A fast sync makes several parts a second. These keep a fresh part in one file, and merge young parts twenty at a time,
- * not five, so that each row is rewritten less often.
+ * not five, so that each row is rewritten less often. LZ4 looks back only 64 kB, so larger blocks would just
+ * cost memory.
  */
-const TUNING = ["merge_selector_base = 20", "min_bytes_for_wide_part = 134217728"];
+const TUNING = ["merge_selector_base = 20", "min_bytes_for_wide_part = 134217728", "max_compress_block_size = 131072"];
 
 const nameOf = (setting: string) => setting.split(" ", 1)[0];
 const isTooSmall = (setting: string) =>

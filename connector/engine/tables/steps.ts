@@ -42,8 +42,7 @@ export function applyChange<Plan extends { steps: Step[] }>(
 ): Promise<Plan> {
   const run = (sql: string) => server.command(sql, { exclusiveTo: table, settings: STEP_SETTINGS });
   return server.retrying(async () => {
-    // Waits for whatever an earlier attempt left running.
-    await run("SELECT 1");
+    await server.awaitLanes(table);
     const planned = await plan();
     try {
       for (const step of planned.steps) await (typeof step === "string" ? run(step) : step.run());

@@ -51,7 +51,7 @@ async function keptByWindow(batches, windowMs, claimsMax) {
     const batch = new RowBatch([]);
     for (const event of events) {
       batch.out.text("x".repeat(Math.abs(event.time) % 5));
-      for (const byte of claimOf(event)) batch.out.byte(byte);
+      for (const byte of claimOf(event)) for (const out of [batch.out, batch.claims]) out.byte(byte);
       batch.endRow();
     }
     if (events.length % 2 === 0) window.tryInMemory(batch);
@@ -147,7 +147,7 @@ test("a window that has gone idle gives up its memory to a busy one", async () =
     for (const first of [0, 450]) {
       const batch = new RowBatch([]);
       for (const key of range(450, first)) {
-        for (const byte of claimOf({ key, time: 0 })) batch.out.byte(byte);
+        for (const byte of claimOf({ key, time: 0 })) batch.claims.byte(byte);
         batch.endRow();
       }
       await window.dropDuplicates(batch);
