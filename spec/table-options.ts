@@ -1,7 +1,10 @@
 import { z } from "zod";
 import { durationMs } from "./duration.ts";
 
-const names = z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(z.string().min(1)).min(1));
+export const names = z.preprocess(
+  (value) => (typeof value === "string" ? [value] : value),
+  z.array(z.string().min(1)).min(1),
+);
 
 export const dedupSchema = z.strictObject({
   key: names.meta({ title: "Key", description: "The fields that identify an event. Use dots for nested ones." }),

@@ -55,7 +55,7 @@ export class StreamLoader {
     this.meta = new MetaWriter(stream.catalog.sync_id ?? 0, fields);
     const columns = [RAW_ID, ...fields, EXTRACTED_AT, GENERATION_ID, META, ...this.encoder.keyColumns];
     const window = stream.options.dedup && { windowMs: stream.options.dedup.window, budget: sync.budget };
-    this.sink = new TableSink({ site, spec, definition, columns: columns.map(({ name }) => name), window });
+    this.sink = new TableSink({ site, spec, definition, window });
     this.writer = new TableWriter(columns, {
       prepare: (batch) => this.sink.prepare(batch),
       store: (batch, earlier) => this.store(batch, earlier),
@@ -82,7 +82,9 @@ export class StreamLoader {
     out.int32(this.stream.generation);
     this.meta.write(input, changes, encoder, out);
     encoder.writeIdentity(input, out, rowStart);
-    if (encoder.writeClaim(input, writer.claims, emittedAtMs)) out.copyWords(writer.claims, Claim.Bytes);
+    const { claims } = writer;
+    if (encoder.writeClaim(input, claims, emittedAtMs))
+      out.copyWords(claims.view, claims.length - Claim.Bytes, Claim.Bytes);
     writer.endRow();
     this.uncounted++;
   }

@@ -12,10 +12,14 @@ export interface Source<Chunk, Position> {
    * the chunk, and before it throws.
    */
   encode(chunk: Chunk): Iterable<Position>;
+  /** Whether the batch should end, whatever its tables hold. */
+  isFull?(): boolean;
 }
 
 /** Keeps the record of what is stored. Batches reach it one at a time, in order. */
 export interface Ledger<Position> {
+  /** Called as the batch that reaches `end` is sealed. None of its rows is sent before this resolves. */
+  open?(end: Position): Promise<void>;
   /** Called once every row up to `end` is durable. */
   commit(end: Position): Promise<void>;
 }
@@ -78,7 +82,8 @@ export async function load<Chunk, Position>(
     const earlier = storing;
     const stores = tables.flatMap((table) => table.seal(earlier) ?? []);
     storingBefore = earlier;
-    storing = allEnded([earlier, runAll(stores)]).then(() => ledger.commit(end));
+    const stored = Promise.resolve(ledger.open?.(end)).then(() => runAll(stores));
+    storing = allEnded([earlier, stored]).then(() => ledger.commit(end));
     storing.catch(() => {
       hasFailed = true;
       wake();
@@ -106,6 +111,7 @@ export async function load<Chunk, Position>(
   }
 
   const isFull = () =>
+    source.isFull?.() ||
     tables.some((table) => table.rowCount >= limits.rowsMax) ||
     tables.reduce((bytes, table) => bytes + table.byteCount, 0) >= limits.bytesMax;
 

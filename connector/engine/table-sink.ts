@@ -1,5 +1,12 @@
 import type { ClickHouse } from "./clickhouse/client.ts";
-import { batchFilter, type InsertTarget, insertOnce } from "./clickhouse/insert.ts";
+import {
+  type Attempt,
+  batchFilter,
+  dropLandedById,
+  type InsertTarget,
+  insertOnce,
+  type RowFormat,
+} from "./clickhouse/insert.ts";
 import { identifier, literal, qualified } from "./clickhouse/sql.ts";
 import { tableClaims } from "./dedup/table-claims.ts";
 import { type ClaimBudget, DedupWindow } from "./dedup/window.ts";
@@ -13,9 +20,9 @@ import { applyChange } from "./tables/steps.ts";
 
 export interface TableSinkOptions {
   site: Site;
-  spec: TableSpec;
+  spec: Pick<TableSpec, "table" | "rowId">;
   definition: DesignedTable;
-  columns: string[];
+  format?: RowFormat;
   window?: { windowMs: number; budget: ClaimBudget };
 }
 
@@ -26,14 +33,14 @@ export class TableSink implements Sink {
   private readonly window: DedupWindow | undefined;
 
   constructor(private readonly options: TableSinkOptions) {
-    const { site, spec, definition, columns, window } = options;
+    const { site, spec, definition, format, window } = options;
     this.server = site.server;
     this.target = {
       table: spec.table,
-      columns,
-      rowId: spec.rowId,
+      format,
+      // A replicated table logs a token with its part in one transaction, and a replica that is asked may lag.
       trustsTokens: definition.replicated,
-      landsWhole: !definition.partitionBy && !site.sharded,
+      dropLanded: dropLandedById(this.server, spec.table, spec.rowId, !definition.partitionBy && !site.sharded),
     };
     this.window = window && new DedupWindow(window.windowMs, tableClaims(this.server, spec.table), window.budget);
   }
@@ -41,7 +48,7 @@ export class TableSink implements Sink {
   /** A crash may have come between the last insert and its cancellations. */
   async recover(): Promise<void> {
     if (!rowsCanMove(this.options.definition)) return;
-    const rowId = identifier(this.target.rowId);
+    const rowId = identifier(this.options.spec.rowId);
     const sql = `SELECT max(${rowId}) AS id FROM ${qualified(this.target.table)}`;
     const [{ id }] = await this.server.retrying(() => this.server.rows<{ id: string }>(sql));
     if (id) await this.cancelMoved(`endsWith(${rowId}, ${literal(id.slice(-ID_SUFFIX_LENGTH))})`);
@@ -51,14 +58,14 @@ export class TableSink implements Sink {
     this.window?.tryInMemory(batch);
   }
 
-  async store(batch: RowBatch, earlier: Promise<void>): Promise<void> {
+  async store(batch: RowBatch, earlier: Promise<void>, attempt?: Attempt): Promise<void> {
     // `recover` looks at the last batch alone, and a window that has to ask the table needs it whole.
     if (rowsCanMove(this.options.definition) || (this.window && !batch.isFiltered)) await earlier;
     await this.window?.dropDuplicates(batch);
     if (batch.rowCount === 0) return;
-    const inBatch = batchFilter(this.target.rowId, batch);
-    await insertOnce(this.server, this.target, batch);
-    if (rowsCanMove(this.options.definition)) await this.cancelMoved(inBatch);
+    const inBatch = batchFilter(this.options.spec.rowId, batch);
+    await insertOnce(this.server, this.target, batch, attempt);
+    await this.cancelMoved(inBatch);
   }
 
   /** Makes the table again, empty, if someone has dropped it. Says whether they had. */
@@ -73,8 +80,10 @@ export class TableSink implements Sink {
     return true;
   }
 
-  private async cancelMoved(filter: string): Promise<void> {
+  /** For the keys of the rows that `filter` picks. */
+  async cancelMoved(filter: string): Promise<void> {
     const { site, spec, definition } = this.options;
+    if (!rowsCanMove(definition)) return;
     const steps = [...site.catchUp(spec.table), cancelMovedRows(spec.table, definition, spec.rowId, filter)];
     await applyChange(this.server, spec.table, async () => ({ steps }));
   }

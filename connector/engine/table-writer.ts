@@ -16,12 +16,11 @@ export interface Sink {
 export class TableWriter {
   written = 0;
   duplicates = 0;
+  readonly ids = new RowIds();
   private batch: RowBatch;
   private storing: RowBatch | undefined;
   private spare: RowBatch | undefined;
-  private readonly ids = new RowIds();
 
-  /** The first of `columns` takes the row's id. */
   constructor(
     private readonly columns: readonly { name: string; type: string }[],
     private readonly sink: Sink,
@@ -42,7 +41,12 @@ export class TableWriter {
     return this.batch.claims;
   }
 
-  /** Writes the row's id. The caller writes the other columns, then calls `endRow`. */
+  /** Where the next row goes. The caller writes it, then calls `endRow`, or takes it back. */
+  get out(): ByteWriter {
+    return this.batch.out;
+  }
+
+  /** Begins a row whose first column is its id. */
   beginRow(): ByteWriter {
     this.ids.write(this.batch.out);
     return this.batch.out;

@@ -1,12 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { findProgram } from "../../dist/tools/servers.js";
 import { scratchDirectory } from "./connector.ts";
 
 /** The program's path. If it is missing the test is skipped, or under CI fails, with the line that installs it. */
 export function needs(context, name, install) {
-  const directories = [...process.env.PATH.split(delimiter), "/usr/sbin"];
-  const path = directories.map((directory) => join(directory, name)).find(existsSync);
+  const path = findProgram(name);
   const note = `${name} is missing: ${install}`;
   if (!path && process.env.CI === "true") throw new Error(note);
   context.skip(!path, note);

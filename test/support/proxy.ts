@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { createServer as createSecureServer } from "node:https";
+import { connect, createServer as createTcpServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
@@ -51,6 +52,28 @@ export async function startProxy(connection, handle = (call) => call.forward(), 
   };
   const port = await listen(tls ? createSecureServer(tls, onRequest) : createServer(onRequest));
   return { port, calls };
+}
+
+/** Relays a TCP server's bytes. `watch` sees what a client sends, and may return a function to hear the next reply. Either cuts the connection by returning "cut". */
+export async function startRelay(port, watch) {
+  const relay = createTcpServer((client) => {
+    const server = connect(port, "127.0.0.1").setNoDelay();
+    const cut = () => [client, server].map((socket) => socket.destroy());
+    let onReply = null;
+    client.setNoDelay().on("data", (bytes) => {
+      onReply = watch(bytes.toString("latin1"));
+      if (onReply === "cut") cut();
+      else server.write(bytes);
+    });
+    server.on("data", (bytes) => {
+      const verdict = typeof onReply === "function" ? onReply() : undefined;
+      onReply = null;
+      if (verdict === "cut") cut();
+      else client.write(bytes);
+    });
+    for (const socket of [client, server]) socket.on("error", cut).on("close", cut);
+  });
+  return listen(relay);
 }
 
 export const isChange = (sql) => /^(CREATE|ALTER|DROP|EXCHANGE|RENAME|INSERT.*SELECT)/s.test(sql);

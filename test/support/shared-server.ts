@@ -1,3 +1,4 @@
+import { findProgram, startKafka, startPostgres } from "../../dist/tools/servers.js";
 import { startServer } from "./server.ts";
 
 const user = (name, grants, profile = "default") => `<${name}>
@@ -5,8 +6,10 @@ const user = (name, grants, profile = "default") => `<${name}>
   <grants>${[...grants, "TABLE ENGINE ON *"].map((grant) => `<query>GRANT ${grant}</query>`).join("")}</grants>
 </${name}>`;
 
-/** One server for all the tests that do not break it. It is not on UTC, so that a reliance on that would show. */
+/** One server of each kind for all the tests that do not break it. ClickHouse is not on UTC, so that a reliance on that would show. */
 export default async function setup(project) {
+  const kafka = findProgram("java") && findProgram("mvn") ? startKafka(["log.cleaner.backoff.ms=500"]) : undefined;
+  const postgres = findProgram("initdb") ? startPostgres() : undefined;
   const server = await startServer({
     configXml: "<timezone>Asia/Kolkata</timezone>",
     usersXml: [
@@ -19,5 +22,7 @@ export default async function setup(project) {
     ].join(""),
   });
   project.provide("connection", server.connection);
-  return server.stop;
+  project.provide("broker", (await kafka)?.broker);
+  project.provide("postgresUrl", (await postgres)?.url);
+  return () => Promise.all([server, kafka, postgres].map(async (part) => (await part)?.stop()));
 }

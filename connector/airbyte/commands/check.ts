@@ -36,7 +36,7 @@ async function tryTable(server: ClickHouse, config: DestinationConfig): Promise<
 
   await run([...site.createDatabase(), ...site.create(table, definition)]);
   try {
-    const writer = new TableWriter([RAW_ID], new TableSink({ site, spec, definition, columns: [RAW_ID.name] }));
+    const writer = new TableWriter([RAW_ID], new TableSink({ site, spec, definition }));
     writer.beginRow();
     writer.endRow();
     await writer.seal()?.();

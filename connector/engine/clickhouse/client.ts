@@ -25,6 +25,8 @@ export interface ConnectOptions {
   /** How long to keep trying an address at which nothing answers, before giving up. With none, the config is blamed. */
   graceMs: number;
   warn(message: string): void;
+  /** Ends every request and every wait. */
+  signal?: AbortSignal;
 }
 
 interface Upload {
@@ -77,6 +79,7 @@ export class ClickHouse {
     readonly connection: Connection,
     private readonly route: Route,
     readonly warn: (message: string) => void,
+    private readonly signal: AbortSignal | undefined,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -93,9 +96,9 @@ export class ClickHouse {
     });
   }
 
-  static async connect(connection: Connection, { graceMs, warn }: ConnectOptions): Promise<ClickHouse> {
+  static async connect(connection: Connection, { graceMs, warn, signal }: ConnectOptions): Promise<ClickHouse> {
     const route = await openRoute(connection);
-    const server = new ClickHouse(connection, route, warn);
+    const server = new ClickHouse(connection, route, warn, signal);
     const graceEndMs = Date.now() + Math.min(graceMs, connection.timeouts.outage / 2);
     try {
       await server.retrying(() =>
@@ -147,6 +150,7 @@ export class ClickHouse {
       retries: Number.POSITIVE_INFINITY,
       minTimeout: 100,
       maxTimeout: 5000,
+      signal: this.signal,
       onFailedAttempt: ({ error, attemptNumber }) => {
         if (verdictFor(error) !== "retry") throw error;
         firstFailureMs ??= Date.now();
@@ -209,6 +213,7 @@ export class ClickHouse {
     { settings, exclusiveTo, lane }: RequestOptions,
     upload?: Upload,
   ): Promise<Readable> {
+    this.signal?.throwIfAborted();
     const wanted = Object.entries({ ...EVERY_REQUEST, ...settings }).filter(([name, value]) => {
       const pinned = this.known.get(name);
       return this.known.has(name) && (pinned === undefined || (ESSENTIAL.has(name) && pinned !== String(value)));
@@ -218,6 +223,7 @@ export class ClickHouse {
       query_id: exclusiveTo && `weir${lane || ""}:${label(exclusiveTo)}`,
       clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
       ignore_error_response: true,
+      abort_signal: this.signal,
       ...(upload && { values: Readable.from([upload.body]), http_headers: upload.headers }),
     });
     const status = reply.http_status_code ?? 0;

@@ -4,15 +4,26 @@ import type { ClickHouse, Settings } from "./client.ts";
 import { explain, messageOf } from "./errors.ts";
 import { identifier, identifiers, literal, qualified, type TableName } from "./sql.ts";
 
+/** The last has no header, and is for servers that lack the second. */
+export type RowFormat =
+  "RowBinaryWithNamesAndTypes" | "RowBinaryWithNamesAndTypesAndDefaults" | "RowBinaryWithDefaults";
+
 export interface InsertTarget {
   table: TableName;
-  columns: string[];
-  /** The first column, by which rows are recognised. */
-  rowId: string;
-  /** Replicated tables log a token with its part in one transaction, and a replica that is asked may lag. */
+  format?: RowFormat;
+  /** Whether success under a used token means that the rows are there: true unless a token can outlive its part. */
   trustsTokens: boolean;
-  /** Whether a batch makes a single part, which lands whole or not at all. */
-  landsWhole: boolean;
+  /** Asks the table which rows of `batch` it has, and drops those from the batch. */
+  dropLanded(batch: RowBatch): Promise<void>;
+}
+
+/** A batch's place in a ledger that outlives the process. */
+export interface Attempt {
+  token: string;
+  /** Whether an earlier process may have sent the batch. */
+  isRepeat: boolean;
+  /** Throws if this process may no longer write. */
+  beforeSend(): void;
 }
 
 /** Tokens apply per block, so a batch must make the same single block each time that it is sent. */
@@ -40,15 +51,33 @@ export function batchFilter(rowIdColumn: string, batch: RowBatch): string {
   return `${rowId} BETWEEN ${literal(first)} AND ${literal(last)} AND endsWith(${rowId}, ${literal(batch.idSuffix)})`;
 }
 
-async function dropLanded(server: ClickHouse, target: InsertTarget, batch: RowBatch): Promise<void> {
-  const landed = await server.rows<{ id: string }>(
-    `SELECT ${identifier(target.rowId)} AS id FROM ${qualified(target.table)}
-     WHERE ${batchFilter(target.rowId, batch)} ${target.landsWhole ? "LIMIT 1" : ""}`,
-    { exclusiveTo: target.table, lane: batch.lane },
-  );
-  const ids = new Set(landed.map(({ id }) => id));
-  if (ids.size > 0) batch.keep((row) => !target.landsWhole && !ids.has(batch.idOf(row)));
+/** For rows that begin with their id. With `landsWhole`, a batch makes a single part, so one row tells for all. */
+export function dropLandedById(server: ClickHouse, table: TableName, rowId: string, landsWhole: boolean) {
+  return async (batch: RowBatch) => {
+    const landed = await server.rows<{ id: string }>(
+      `SELECT ${identifier(rowId)} AS id FROM ${qualified(table)}
+       WHERE ${batchFilter(rowId, batch)} ${landsWhole ? "LIMIT 1" : ""}`,
+      { exclusiveTo: table, lane: batch.lane },
+    );
+    const ids = new Set(landed.map(({ id }) => id));
+    if (ids.size > 0) batch.keep((row) => !landsWhole && !ids.has(batch.idOf(row)));
+  };
 }
+
+/** One try at storing `batch`, under a new token unless one is given. */
+export function sendRows(
+  server: ClickHouse,
+  { table, format = "RowBinaryWithNamesAndTypes" }: Pick<InsertTarget, "table" | "format">,
+  batch: RowBatch,
+  token: string = randomUUID(),
+): Promise<void> {
+  const sql = `INSERT INTO ${qualified(table)} (${identifiers(batch.columns.map(({ name }) => name))}) FORMAT ${format}`;
+  const body = batch.out.written().subarray(format === "RowBinaryWithDefaults" ? batch.bounds[0] : 0);
+  const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
+  return server.insert(sql, body, { settings, exclusiveTo: table, lane: batch.lane });
+}
+
+export const isViewError = (error: unknown) => messageOf(error).includes("while pushing to view");
 
 /**
  * Stores each row of `batch` exactly once, through an outage, and uses the batch up.
@@ -57,31 +86,34 @@ async function dropLanded(server: ClickHouse, target: InsertTarget, batch: RowBa
  * with success. So after an unclear outcome we ask the table what landed, send the rest under the same token (which
  * guards against the first attempt arriving late), ask again, and send what is still missing under a new token.
  */
-export async function insertOnce(server: ClickHouse, target: InsertTarget, batch: RowBatch): Promise<void> {
-  const sql = `INSERT INTO ${qualified(target.table)} (${identifiers(target.columns)}) FORMAT RowBinaryWithNamesAndTypes`;
-  let token = randomUUID();
-  let tokenUsed = false;
+export async function insertOnce(
+  server: ClickHouse,
+  target: InsertTarget,
+  batch: RowBatch,
+  attempt?: Attempt,
+): Promise<void> {
+  let token = attempt?.token ?? randomUUID();
+  let tokenUsed = attempt?.isRepeat ?? false;
   let viewError: unknown;
   const send = async () => {
+    attempt?.beforeSend();
     tokenUsed = true;
-    const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
-    await server
-      .insert(sql, batch.out.written(), { settings, exclusiveTo: target.table, lane: batch.lane })
-      .catch((error) => {
-        if (messageOf(error).includes("while pushing to view")) viewError = error;
-        throw error;
-      });
+    await sendRows(server, target, batch, token).catch((error) => {
+      if (isViewError(error)) viewError = error;
+      throw error;
+    });
   };
   await server.retrying(async () => {
-    if (tokenUsed && !target.trustsTokens) {
+    if (tokenUsed) {
       const { rowCount } = batch;
-      if (rowCount > 0) await dropLanded(server, target, batch);
+      if (rowCount > 0) await target.dropLanded(batch);
       // Rows that are in the table would never reach the view.
       if (viewError && batch.rowCount < rowCount) throw new Error(`A materialized view failed. ${explain(viewError)}`);
       viewError = undefined;
       if (batch.rowCount === 0) return;
       await send();
-      await dropLanded(server, target, batch);
+      if (target.trustsTokens) return;
+      await target.dropLanded(batch);
       token = randomUUID();
     }
     if (batch.rowCount > 0) await send();

@@ -4,10 +4,10 @@ import { identifier, qualified, type TableName } from "../clickhouse/sql.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
 import type { ClaimStore } from "./window.ts";
 
-/** Claims that are stored with their rows: atomic with the data, and cleared with it. */
-export function tableClaims(server: ClickHouse, table: TableName): ClaimStore {
+/** The claims in a table's window columns. `isValid` gives SQL that picks those that count. */
+export function tableClaims(server: ClickHouse, table: TableName, isValid = () => "1"): ClaimStore {
   const inRange = (fromMs: number, toMs: number) =>
-    `FROM ${qualified(table)} WHERE ${WINDOW_KEY} != 0 AND ${WINDOW_TIME} >= ${fromMs}` +
+    `FROM ${qualified(table)} WHERE ${isValid()} AND ${WINDOW_KEY} != 0 AND ${WINDOW_TIME} >= ${fromMs}` +
     (Number.isFinite(toMs) ? ` AND ${WINDOW_TIME} < ${toMs}` : "");
   const among = (keys: Buffer) =>
     `AND ${WINDOW_KEY} GLOBAL IN (

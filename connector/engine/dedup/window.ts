@@ -87,6 +87,12 @@ export class DedupWindow {
     this.account();
   }
 
+  /** Gives its memory back to the budget. */
+  close(): void {
+    this.forget();
+    this.budget.idle.delete(this);
+  }
+
   private account(): void {
     this.budget.held += this.index.size - this.held;
     this.held = this.index.size;

@@ -78,13 +78,17 @@ export class ByteWriter {
     }
   }
 
-  /** Copies the last `count` bytes of `source`, a multiple of four. They need not be text. */
-  copyWords(source: ByteWriter, count: number): void {
+  /** For a few bytes that need not be text. `count` is a multiple of four. */
+  copyWords(source: DataView, start: number, count: number): void {
     const at = this.claim(count);
     const { view } = this;
-    const from = source.length - count;
     for (let offset = 0; offset < count; offset += 4)
-      view.setInt32(at + offset, source.view.getInt32(from + offset, true), true);
+      view.setInt32(at + offset, source.getInt32(start + offset, true), true);
+  }
+
+  copyBytes(source: Uint8Array): void {
+    const at = this.claim(source.length);
+    this.bytes.set(source, at);
   }
 
   append(source: ByteWriter): void {

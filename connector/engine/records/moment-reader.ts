@@ -1,9 +1,11 @@
 import { Bit, Char } from "./chars.ts";
-import { POWERS_OF_TEN } from "./decimal.ts";
+import { type Decimal, Digits, POWERS_OF_TEN } from "./decimal.ts";
+import type { EpochUnit } from "./encoders/encoder.ts";
 import { type JsonInput, Kind, type Span } from "./json-input.ts";
 import { toIsoSpelling } from "./moment-spellings.ts";
 
 export const DAY_SECONDS = 86_400;
+const DECIMALS_TO_NANOS = { s: 9, ms: 6, us: 3, ns: 0 };
 const LIMBS = new Uint32Array(3);
 
 /** In days since 1970. Month 13 is the next January. */
@@ -25,6 +27,7 @@ export class MomentReader {
   /** The date and time as written, in seconds since 1970, with no offset applied. */
   wallSeconds = 0;
   offsetSeconds = 0;
+  isZoned = false;
   nanos = 0;
   /** Whether there were digits past nanoseconds that are not zero. */
   finerThanNanos = false;
@@ -47,24 +50,40 @@ export class MomentReader {
     return this.parseIso(new DataView(iso.buffer, iso.byteOffset), 0, iso.length);
   }
 
-  /** Reads time since 1970. The size tells the unit: up to 11 digits are seconds, then milli-, micro- and nanoseconds. */
-  readEpoch(input: JsonInput, span: Span): boolean {
+  /** Reads time since 1970. With no unit, the size tells: up to 11 digits are seconds, then milli-, micro- and nanoseconds. */
+  readEpoch(input: JsonInput, span: Span, unit?: EpochUnit): boolean {
     const epoch = input.number(span);
     if (!epoch) return false;
     const digits = epoch.wholeDigits(0);
     // 20210230 and 202101020304 are far likelier to be dates than times in the 1970s.
     const looksLikeDate = (digits === 8 || digits === 12 || digits === 14) && [19, 20].includes(epoch.leading(2));
-    if (digits > 20 || looksLikeDate) return false;
-    const toNanos = digits <= 11 ? 9 : digits <= 14 ? 6 : digits <= 17 ? 3 : 0;
+    if (unit === undefined && looksLikeDate) return false;
+    const evident = digits <= 11 ? 9 : digits <= 14 ? 6 : digits <= 17 ? 3 : 0;
+    const toNanos = unit === undefined ? evident : DECIMALS_TO_NANOS[unit === "d" ? "s" : unit];
+    if (digits + toNanos > 20 || (unit === "d" && epoch.isFinerThan(0))) return false;
+    this.offsetSeconds = 0;
+    this.isZoned = true;
+    this.finerThanNanos = epoch.isFinerThan(toNanos);
+    this.splitEpoch(epoch, toNanos);
+    if (unit === "d") this.wallSeconds *= DAY_SECONDS;
+    return true;
+  }
+
+  private splitEpoch(epoch: Decimal, toNanos: number): void {
+    if (epoch.exponent === 0 && epoch.digitCount <= Digits.Exact && !epoch.negative) {
+      // Most epochs are whole and fit a double, which is ten times as quick as a BigInt.
+      const ticks = epoch.leading(epoch.digitCount);
+      const perSecond = POWERS_OF_TEN[9 - toNanos];
+      this.wallSeconds = Math.floor(ticks / perSecond);
+      this.nanos = ((ticks - this.wallSeconds * perSecond) * POWERS_OF_TEN[toNanos]) | 0;
+      return;
+    }
     epoch.toLimbs(toNanos, LIMBS);
     const magnitude = (BigInt(LIMBS[2]) << 64n) | (BigInt(LIMBS[1]) << 32n) | BigInt(LIMBS[0]);
     const total = epoch.negative ? -magnitude : magnitude;
     const nanos = ((total % 1_000_000_000n) + 1_000_000_000n) % 1_000_000_000n;
     this.wallSeconds = Number((total - nanos) / 1_000_000_000n);
     this.nanos = Number(nanos);
-    this.offsetSeconds = 0;
-    this.finerThanNanos = epoch.isFinerThan(toNanos);
-    return true;
   }
 
   /** `YYYY-MM-DD`, then perhaps `THH:MM:SS`, a fraction, and `Z` or `+HH:MM`. */
@@ -76,6 +95,7 @@ export class MomentReader {
     if (day < 1 || day > this.monthDays) return false;
     this.wallSeconds = (this.monthStartDay + day - 1) * DAY_SECONDS;
     this.offsetSeconds = 0;
+    this.isZoned = false;
     this.nanos = 0;
     this.finerThanNanos = false;
     if (end - start === 10) return true;
@@ -122,6 +142,7 @@ export class MomentReader {
 
   private parseOffset(view: DataView, start: number, end: number): boolean {
     const sign = view.getUint8(start);
+    this.isZoned = true;
     if (end - start === 1) return (sign | Bit.LowerCase) === Char.LowerZ;
     if (end - start !== 6 || (sign !== Char.Plus && sign !== Char.Minus) || view.getUint8(start + 3) !== Char.Colon)
       return false;

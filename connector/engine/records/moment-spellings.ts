@@ -18,7 +18,7 @@ const LENGTH_MAX = 120;
 // The abbreviations of RFC 2822, and those of Europe and Japan. Others, such as IST and BST, have several meanings.
 const ABBREVIATION_HOURS = new Map(
   Object.entries({
-    ...{ "": 0, Z: 0, UT: 0, UTC: 0, GMT: 0, CET: 1, CEST: 2, EET: 2, EEST: 3, JST: 9 },
+    ...{ Z: 0, UT: 0, UTC: 0, GMT: 0, CET: 1, CEST: 2, EET: 2, EEST: 3, JST: 9 },
     ...{ EST: -5, EDT: -4, CST: -6, CDT: -5, MST: -7, MDT: -6, PST: -8, PDT: -7 },
   }),
 );
@@ -56,6 +56,28 @@ function regionOffset(region: string, wallClock: string): string | undefined {
   }
 }
 
+/** Zones change their offsets on quarter hours. */
+const OFFSET_STEP_SECONDS = 900;
+const OFFSETS_KEPT_MAX = 100_000;
+
+/** A region's offset in seconds, by the time on its clocks. */
+export function zoneOffsets(region: string): (wallSeconds: number) => number {
+  const known = new Map<number, number>();
+  return (wallSeconds) => {
+    const step = Math.floor(wallSeconds / OFFSET_STEP_SECONDS);
+    let offset = known.get(step);
+    if (offset === undefined) {
+      const wallClock = new Date(step * OFFSET_STEP_SECONDS * 1000).toISOString().slice(0, 19);
+      const [hours, minutes, seconds = 0] = (regionOffset(region, wallClock) ?? "+00:00").split(":");
+      offset =
+        (hours.startsWith("-") ? -1 : 1) * (Math.abs(Number(hours)) * 3600 + Number(minutes) * 60 + Number(seconds));
+      if (known.size >= OFFSETS_KEPT_MAX) known.clear();
+      known.set(step, offset);
+    }
+    return offset;
+  };
+}
+
 function offsetOf(zone: string, wallClock: string): string | undefined {
   const hours = ABBREVIATION_HOURS.get(zone.toUpperCase());
   if (hours !== undefined) return formatOffset(hours * 60);
@@ -80,6 +102,7 @@ export function toIsoSpelling(text: string): string | undefined {
   if (half && (hour < 1 || hour > 12)) return undefined;
   if (half) hour = (hour % 12) + (half.toUpperCase() === "PM" ? 12 : 0);
   const wallClock = `${isoDate}T${pad(hour)}:${minute}:${second}`;
+  if (zone === "") return `${wallClock}.${fraction}`;
   const offset = offsetOf(zone, wallClock);
   return offset && `${wallClock}.${fraction}${offset}`;
 }

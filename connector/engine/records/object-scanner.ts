@@ -18,6 +18,8 @@ interface Member {
  * As in `JSON.parse`, the last of two equal keys wins.
  */
 export class ObjectScanner implements ObjectReader {
+  /** How many values other than null have come under keys that nobody asked for. */
+  unwantedCount = 0;
   private readonly byName = new Map<string, Member>();
   private readonly members: Member[] = [];
   private readonly names = new NameTable(this.byName);
@@ -84,6 +86,7 @@ export class ObjectScanner implements ObjectReader {
         member.reader === undefined
           ? input.scan(position, member.span, depth + 1)
           : this.scanNested(input, position, member.span, member.reader, depth);
+      if (member === this.unwanted && member.span.kind !== Kind.Null) this.unwantedCount++;
       if (input.at(position) === Char.CloseBrace) return position + 1;
     }
   }

@@ -1,8 +1,9 @@
 import type { Lane } from "../clickhouse/client.ts";
+import { Claim } from "../dedup/window-index.ts";
 import { ByteWriter } from "./byte-writer.ts";
 import { ID_LENGTH, ID_SUFFIX_LENGTH } from "./row-ids.ts";
 
-/** The body of one insert: a header, then rows that each begin with their id. */
+/** The body of one insert: a header, then rows. In Weir's own tables each begins with its id. */
 export class RowBatch {
   readonly out: ByteWriter;
   /** Each row's claim, if the table has a window. They lie apart from the rows, so that the window reads little memory. */
@@ -15,7 +16,10 @@ export class RowBatch {
   /** Row i lies from bounds[i] to bounds[i + 1]. */
   bounds = new Uint32Array(64);
 
-  constructor(columns: readonly { name: string; type: string }[], capacity?: number) {
+  constructor(
+    readonly columns: readonly { name: string; type: string }[],
+    capacity?: number,
+  ) {
     this.out = new ByteWriter(capacity);
     this.out.varint(columns.length);
     for (const { name } of columns) this.out.string(name);
@@ -33,7 +37,8 @@ export class RowBatch {
   }
 
   idOf(row: number): string {
-    const start = this.bounds[row] + 1;
+    // Where rows mark their defaults, a zero comes before the id's length.
+    const start = this.bounds[row] + (this.out.bytes[this.bounds[row]] === 0 ? 2 : 1);
     return this.out.bytes.toString("latin1", start, start + ID_LENGTH);
   }
 
@@ -43,12 +48,15 @@ export class RowBatch {
 
   /** Drops the rows that `isKept` refuses. It is asked once for each row, in order, while that row is still in place. */
   keep(isKept: (row: number) => boolean): void {
-    const { bounds, rowCount, out } = this;
+    const { bounds, rowCount, out, claims } = this;
+    const hasClaims = claims.length > 0;
+    claims.length = 0;
     let kept = 0;
     let runStart = bounds[0];
     let gap = 0;
     for (let row = 0; row < rowCount; row++) {
       if (isKept(row)) {
+        if (hasClaims) claims.copyWords(claims.view, row * Claim.Bytes, Claim.Bytes);
         bounds[kept++] = bounds[row] - gap;
         continue;
       }
@@ -60,6 +68,23 @@ export class RowBatch {
     out.length -= gap;
     bounds[kept] = out.length;
     this.rowCount = kept;
+  }
+
+  /** The rows' claims, which `keep` leaves alone from now on. They are good until the batch is used again. */
+  takeClaims(): Buffer {
+    const claims = this.claims.written();
+    this.claims.length = 0;
+    return claims;
+  }
+
+  /** A batch of its own with the rows from `first` up to `end`. */
+  slice(first: number, end: number): RowBatch {
+    const part = new RowBatch(this.columns);
+    for (let row = first; row < end; row++) {
+      part.out.copyBytes(this.out.bytes.subarray(this.bounds[row], this.bounds[row + 1]));
+      part.endRow();
+    }
+    return part;
   }
 
   clear(): void {

@@ -4,7 +4,7 @@ import { Claim } from "../dedup/window-index.ts";
 import { parseColumnType } from "../tables/column-type.ts";
 import { ROW_IDENTITY, WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
 import { ByteWriter } from "./byte-writer.ts";
-import { Fit, type Reading } from "./encoders/encoder.ts";
+import { Fit, type Reading, type Rules } from "./encoders/encoder.ts";
 import { ValueEncoder } from "./encoders/value-encoder.ts";
 import { type JsonInput, Kind, Span } from "./json-input.ts";
 import { MomentReader } from "./moment-reader.ts";
@@ -19,13 +19,16 @@ export interface FieldColumn {
   type: string;
   path: Path;
   reading: Reading;
+  rules?: Rules;
+  /** The server fills the column where the field is absent, or is null and the column cannot be. */
+  hasDefault?: boolean;
 }
 
 export interface RowShape {
   fields: readonly FieldColumn[];
   /** The columns of the primary key, in dedupe mode. */
   key: readonly string[];
-  window?: { key: readonly Path[]; timePath?: Path };
+  window?: { key: readonly Path[]; timePath?: Path; sameness?: Sameness };
   /** The field that marks a delete, which the window never drops. */
   deletedPath?: Path;
 }
@@ -43,7 +46,6 @@ const fingerprintBytes = new ByteWriter(16);
 
 /** Writes the record that `scanner` last read as RowBinary: first its fields, then the columns that Weir adds. */
 export class RowEncoder {
-  readonly scanner = new ObjectScanner();
   /** The columns of the identity and the claim. */
   readonly keyColumns: { name: string; type: string }[] = [];
   /** The fields of the last row that were not stored as they came, by index, and how each fared. */
@@ -54,7 +56,9 @@ export class RowEncoder {
   /** How many records have lacked the window's key. */
   keyless = 0;
 
-  private readonly columns: { span: Span; encoder: ValueEncoder }[];
+  private readonly columns: { span: Span; encoder: ValueEncoder; givenFrom: Kind }[];
+  /** Whether each value goes after a byte that says if the default is to be used, as the formats with defaults want. */
+  readonly marksDefaults: boolean;
   private readonly isKey: boolean[];
   private readonly keySize: number;
   private readonly identity: KeyFingerprint | undefined;
@@ -62,12 +66,16 @@ export class RowEncoder {
   private readonly time: Span;
   private readonly deleted: Span;
 
-  constructor({ fields, key, window, deletedPath }: RowShape) {
-    const { scanner } = this;
-    this.columns = fields.map(({ path, type, reading }) => ({
-      span: scanner.field(path),
-      encoder: new ValueEncoder(parseColumnType(type), reading),
-    }));
+  constructor(
+    { fields, key, window, deletedPath }: RowShape,
+    readonly scanner = new ObjectScanner(),
+  ) {
+    this.columns = fields.map(({ path, type, reading, rules, hasDefault }) => {
+      const encoder = new ValueEncoder(parseColumnType(type), reading, rules);
+      const givenFrom = !hasDefault ? Kind.Absent : encoder.nullable ? Kind.Null : Kind.False;
+      return { span: scanner.field(path), encoder, givenFrom };
+    });
+    this.marksDefaults = fields.some(({ hasDefault }) => hasDefault);
     this.changedFields = new Int32Array(fields.length);
     this.changedFits = new Uint8Array(fields.length);
     this.isKey = fields.map(({ name }) => key.includes(name));
@@ -79,7 +87,11 @@ export class RowEncoder {
     };
     const keyPaths = key.flatMap((name) => fields.filter((field) => field.name === name).map(({ path }) => path));
     this.identity = key.length > 0 ? new KeyFingerprint(keyPaths.map(keyPart)) : undefined;
-    this.windowKey = window && new KeyFingerprint(window.key.map(keyPart));
+    this.windowKey =
+      window &&
+      new KeyFingerprint(
+        window.key.map(keyPart).map((part) => ({ ...part, sameness: window.sameness ?? part.sameness })),
+      );
     this.time = window?.timePath ? scanner.field(window.timePath) : new Span();
     this.deleted = deletedPath ? scanner.field(deletedPath) : new Span();
     if (this.identity) this.keyColumns.push({ name: ROW_IDENTITY, type: "String" });
@@ -87,10 +99,14 @@ export class RowEncoder {
   }
 
   writeFields(input: JsonInput, out: ByteWriter): void {
-    const { columns } = this;
+    const { columns, marksDefaults } = this;
     let changeCount = 0;
     for (let index = 0; index < columns.length; index++) {
-      const { span, encoder } = columns[index];
+      const { span, encoder, givenFrom } = columns[index];
+      if (marksDefaults) {
+        out.byte(Number(span.kind < givenFrom));
+        if (span.kind < givenFrom) continue;
+      }
       // A key column's default must not pass for a real value, so a missing key is recorded as a null one is.
       if (span.kind === Kind.Absent && this.isKey[index]) span.kind = Kind.Null;
       const fit = encoder.write(input, span, out);

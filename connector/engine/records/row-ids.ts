@@ -10,6 +10,14 @@ const COUNTER_WORDS = Int32Array.from({ length: COUNTS }, (_, count) =>
   Buffer.from((0x7000 + count).toString(16)).readInt32LE(),
 );
 
+export interface IdOrigin {
+  timeMs: number;
+  uuid: string;
+}
+
+/** How far the time in ids moves on over `count` of them. */
+export const idSpanMs = (count: number) => Math.ceil(count / COUNTS);
+
 /** How the ids of one millisecond begin. */
 export const idPrefixAt = (timeMs: number) => timeMs.toString(16).padStart(12, "0").replace(/.{8}/, "$&-");
 
@@ -22,9 +30,13 @@ export class RowIds {
   private timeMs = 0;
   private count = COUNTS;
   private suffix = "";
+  private followsClock = true;
 
-  startBatch(): void {
-    this.suffix = randomUUID().slice(-ID_SUFFIX_LENGTH);
+  /** With an `origin`, the ids depend on nothing else, so that the batch can be made again. */
+  startBatch(origin?: IdOrigin): void {
+    this.suffix = (origin?.uuid ?? randomUUID()).slice(-ID_SUFFIX_LENGTH);
+    this.followsClock = origin === undefined;
+    if (origin) this.timeMs = origin.timeMs - 1;
     this.count = COUNTS;
   }
 
@@ -36,7 +48,7 @@ export class RowIds {
   }
 
   private tick(): void {
-    this.timeMs = Math.max(Date.now(), this.timeMs + 1);
+    this.timeMs = Math.max(this.followsClock ? Date.now() : 0, this.timeMs + 1);
     this.count = 0;
     this.template.length = 0;
     this.template.string(`${idPrefixAt(this.timeMs)}-7000${this.suffix}`);

@@ -5,7 +5,7 @@ type Shape =
   | { kind: "integer"; bytes: number; signed: boolean }
   | { kind: "decimal"; bytes: number; precision: number; scale: number }
   /** A DateTime has no precision. */
-  | { kind: "timestamp"; bytes: number; precision?: number }
+  | { kind: "timestamp"; bytes: number; precision?: number; zone?: string }
   | { kind: "enum"; bytes: number; members: Map<string, number> }
   | { kind: "string" | "json" | "other" }
   | { kind: "array"; element: ColumnType }
@@ -21,7 +21,6 @@ const PLAIN: Record<string, Shape> = {
   Float64: { kind: "float", bytes: 8 },
   Date: { kind: "date", bytes: 2 },
   Date32: { kind: "date", bytes: 4 },
-  DateTime: { kind: "timestamp", bytes: 4 },
   UUID: { kind: "uuid", bytes: 16 },
   IPv4: { kind: "ip", bytes: 4 },
   IPv6: { kind: "ip", bytes: 16 },
@@ -50,8 +49,10 @@ function shapeOf(name: string, parameters: string[]): Shape {
       const bytes = precision <= 9 ? 4 : precision <= 18 ? 8 : precision <= 38 ? 16 : 32;
       return { kind: "decimal", bytes, precision, scale: Number(second) };
     }
+    case "DateTime":
+      return { kind: "timestamp", bytes: 4, zone: first && unquote(first) };
     case "DateTime64":
-      return { kind: "timestamp", bytes: 8, precision: Number(first) };
+      return { kind: "timestamp", bytes: 8, precision: Number(first), zone: second && unquote(second) };
     case "FixedString":
       return { kind: "fixedString", bytes: Number(first) };
     case "Enum8":

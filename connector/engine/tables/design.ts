@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { identifier, mentions, splitList, type TableName, unquote } from "../clickhouse/sql.ts";
+import { identifier, literal, mentions, splitList, type TableName, unquote } from "../clickhouse/sql.ts";
 import { idPrefixAt } from "../records/row-ids.ts";
 import { asNullable, asRequired, parseColumnType } from "./column-type.ts";
 import {
@@ -21,6 +21,8 @@ export interface ColumnSpec {
   type: string;
   /** The user named this type, so no near match will do. */
   chosen?: boolean;
+  /** Kept out of SELECT *. */
+  hidden?: boolean;
   /** For a hidden column that holds a nested key or cursor: where its value lies in another column. */
   within?: { column: string; path: readonly string[] };
 }
@@ -67,10 +69,10 @@ function designColumns(spec: TableSpec, existing: TableDefinition | undefined, o
   const before = existing && layoutOf(existing, spec);
   const added = spec.columns
     .filter(({ name }) => !findColumn(existing, name))
-    .map(({ name, type, within }) => ({
+    .map(({ name, type, within, hidden }) => ({
       name,
       type,
-      clauses: within ? `MATERIALIZED defaultValueOfTypeName('${type}')` : "",
+      clauses: within || hidden ? `MATERIALIZED defaultValueOfTypeName(${literal(type)})` : "",
     }));
   const kept = (existing?.columns ?? [])
     .filter(({ name }) => !DEDUPE_COLUMNS.includes(name))

@@ -29,3 +29,12 @@ export type Reading =
   | "localTimestamp"
   /** A timestamp as text: a number is not taken for an epoch. */
   | "timestamp";
+
+export type EpochUnit = "d" | "s" | "ms" | "us" | "ns";
+
+/** How to read values that no source schema describes. */
+export interface Rules {
+  /** The type was inferred, so nobody has accepted its rounding, or asked that text be read as numbers. */
+  isInferred: boolean;
+  unit?: EpochUnit;
+}

@@ -2,8 +2,8 @@ import type { ByteWriter } from "../byte-writer.ts";
 import { POWERS_OF_TEN } from "../decimal.ts";
 import { type JsonInput, Kind, type Span } from "../json-input.ts";
 import { DAY_SECONDS, MomentReader } from "../moment-reader.ts";
-import { formatOffset } from "../moment-spellings.ts";
-import { type Encode, Fit, type Reading } from "./encoder.ts";
+import { formatOffset, zoneOffsets } from "../moment-spellings.ts";
+import { type Encode, Fit, type Reading, type Rules } from "./encoder.ts";
 
 const moment = new MomentReader();
 
@@ -12,16 +12,25 @@ const SECONDS_MIN = Date.UTC(1900, 0, 1) / 1000;
 const SECONDS_END = Date.UTC(2300, 0, 1) / 1000;
 const NANOSECOND_SECONDS_END = Math.floor(2 ** 63 / 1e9);
 
-const takesEpochs = (reading: Reading) => reading !== "timestamp" && reading !== "localTimestamp";
-const readMoment = (input: JsonInput, span: Span, epochs: boolean) =>
-  moment.read(input, span) || (epochs && moment.readEpoch(input, span));
+/** Fewer digits could be days, or a count that is no time at all. */
+const EVIDENT_EPOCH_DIGITS_MIN = 9;
+
+function momentReaderFor(reading: Reading, rules: Rules | undefined): (input: JsonInput, span: Span) => boolean {
+  if (reading === "timestamp" || reading === "localTimestamp" || rules?.isInferred)
+    return (input, span) => moment.read(input, span);
+  const unit = rules?.unit;
+  if (unit) return (input, span) => moment.readEpoch(input, span, unit) || moment.read(input, span);
+  const isEvident = (digits = 0) => !rules || digits === 0 || digits >= EVIDENT_EPOCH_DIGITS_MIN;
+  return (input, span) =>
+    moment.read(input, span) || (moment.readEpoch(input, span) && isEvident(input.number(span)?.wholeDigits(0)));
+}
 
 /** Keeps the date as written, with no shift of zone. */
-export function dateEncoder(wide: boolean, reading: Reading): Encode {
+export function dateEncoder(wide: boolean, reading: Reading, rules?: Rules): Encode {
   const [first, end] = wide ? [SECONDS_MIN / DAY_SECONDS, SECONDS_END / DAY_SECONDS] : [0, 2 ** 16];
-  const epochs = takesEpochs(reading);
+  const readMoment = momentReaderFor(reading, rules);
   return (input, span, out) => {
-    if (!readMoment(input, span, epochs)) return Fit.WrongKind;
+    if (!readMoment(input, span)) return Fit.WrongKind;
     const day = Math.floor(moment.wallSeconds / DAY_SECONDS);
     if (day < first || day >= end) return Fit.OutOfRange;
     out.int32(day);
@@ -43,15 +52,23 @@ function writeTicks(seconds: number, perSecond: number, fraction: number, out: B
 }
 
 /** `precision` is that of a DateTime64; without one, the column is a DateTime. */
-export function timestampEncoder(precision: number | undefined, reading: Reading): Encode {
+export function timestampEncoder(
+  precision: number | undefined,
+  reading: Reading,
+  rules?: Rules,
+  zone?: string,
+): Encode {
   const first = precision === undefined ? 0 : SECONDS_MIN;
   const end = precision === undefined ? 2 ** 32 : precision === 9 ? NANOSECOND_SECONDS_END : SECONDS_END;
   const perSecond = POWERS_OF_TEN[precision ?? 0];
   const tickNanos = 1e9 / perSecond;
-  const epochs = takesEpochs(reading);
+  const readMoment = momentReaderFor(reading, rules);
   const isLocal = reading === "localTimestamp";
+  // Under rules, text with no zone is in the column's own, as it is when ClickHouse reads it.
+  const offsetAt = rules && zone && zone !== "UTC" ? zoneOffsets(zone) : undefined;
   return (input, span, out) => {
-    if (!readMoment(input, span, epochs)) return Fit.WrongKind;
+    if (!readMoment(input, span)) return Fit.WrongKind;
+    if (offsetAt && !moment.isZoned) moment.offsetSeconds = offsetAt(moment.wallSeconds);
     const seconds = isLocal ? moment.wallSeconds : moment.wallSeconds - moment.offsetSeconds;
     if (seconds < first || seconds >= end) return Fit.OutOfRange;
     const fraction = Math.floor(moment.nanos / tickNanos);

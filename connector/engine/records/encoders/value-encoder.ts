@@ -4,10 +4,11 @@ import { ByteWriter } from "../byte-writer.ts";
 import { type JsonInput, Kind, type Span } from "../json-input.ts";
 import { Members } from "../members.ts";
 import { ObjectScanner } from "../object-scanner.ts";
-import { type Encode, Fit, type Reading } from "./encoder.ts";
+import { type Encode, Fit, type Reading, type Rules } from "./encoder.ts";
 import { encodeJsonColumn } from "./json-column.ts";
 import { dateEncoder, timestampEncoder, timeTextEncoder } from "./moments.ts";
 import { decimalEncoder, encodeBool, floatEncoder, integerEncoder } from "./numbers.ts";
+import { withRules } from "./rules.ts";
 import {
   encodeText,
   encodeUuid,
@@ -24,9 +25,10 @@ export class ValueEncoder {
   private readonly encode: Encode;
   private readonly empty = new ByteWriter(32);
 
-  constructor(type: ColumnType, reading: Reading = "text") {
+  constructor(type: ColumnType, reading: Reading = "text", rules?: Rules) {
     this.nullable = type.nullable;
-    this.encode = encoderFor(type, reading);
+    const encode = encoderFor(type, reading, rules);
+    this.encode = rules ? withRules(encode, type, rules) : encode;
     writeEmpty(type, this.empty);
   }
 
@@ -67,7 +69,7 @@ const STRING_ENCODERS: Partial<Record<Reading, Encode>> = {
   zonedTime: timeTextEncoder(true),
 };
 
-function encoderFor(type: ColumnType, reading: Reading): Encode {
+function encoderFor(type: ColumnType, reading: Reading, rules: Rules | undefined): Encode {
   switch (type.kind) {
     case "bool":
       return encodeBool;
@@ -78,9 +80,9 @@ function encoderFor(type: ColumnType, reading: Reading): Encode {
     case "decimal":
       return decimalEncoder(type.precision, type.scale, type.bytes);
     case "date":
-      return dateEncoder(type.bytes === 4, reading);
+      return dateEncoder(type.bytes === 4, reading, rules);
     case "timestamp":
-      return timestampEncoder(type.precision, reading);
+      return timestampEncoder(type.precision, reading, rules, type.zone);
     case "string":
       return STRING_ENCODERS[reading] ?? encodeText;
     case "fixedString":
@@ -94,9 +96,9 @@ function encoderFor(type: ColumnType, reading: Reading): Encode {
     case "json":
       return encodeJsonColumn;
     case "array":
-      return arrayEncoder(new ValueEncoder(type.element));
+      return arrayEncoder(new ValueEncoder(type.element, "text", rules));
     case "map":
-      return mapEncoder(new ValueEncoder(type.key), new ValueEncoder(type.value));
+      return mapEncoder(new ValueEncoder(type.key), new ValueEncoder(type.value, "text", rules));
     case "tuple":
       return tupleEncoder(type.elements);
     case "other":

@@ -1,0 +1,4 @@
+import * as pipelines from "./001-pipelines.ts";
+
+/** In order. A store records these names, so they never change. */
+export const MIGRATIONS = { "001-pipelines": pipelines };

@@ -1,0 +1,115 @@
+import type { AnswerOf } from "../commands/operations.ts";
+import type { Counts } from "../counts.ts";
+
+const RECORD_CHARS_MAX = 200;
+
+export const whole = (count: number) => count.toLocaleString("en-US");
+
+/** Records and their fields' names must not drive the terminal. */
+export const printable = (text: string) =>
+  text.replace(/(?!\n)\p{Cc}/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+function table(head: string[], rows: (string | number | null)[][], empty: string): string {
+  if (rows.length === 0) return empty;
+  const cells = [head, ...rows].map((row) =>
+    row.map((cell) => (typeof cell === "number" ? whole(cell) : (cell ?? "-"))),
+  );
+  const widths = head.map((_, column) => Math.max(...cells.map((row) => row[column].length)));
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+export function formatCounts({ read, written, ...rest }: Counts): string {
+  const others = Object.entries(rest).filter(([, count]) => count > 0);
+  return [
+    `${whole(read)} read`,
+    `${whole(written)} written`,
+    ...others.map(([name, count]) => `${whole(count)} ${name.replace("_", " ")}`),
+  ].join(", ");
+}
+
+export const formatList = (pipelines: AnswerOf<"list">) =>
+  table(
+    ["NAME", "STATE", "LAG", "RECORDS/S", "WRITTEN", "DEAD LETTERS", "LAST BATCH"],
+    pipelines.map(({ name, state, lag, records_per_second, counts, last_batch_at }) => [
+      name,
+      state,
+      lag,
+      records_per_second,
+      counts.written,
+      counts.dead_letters,
+      last_batch_at,
+    ]),
+    "No pipeline is saved. Add one with: scheduler apply FILE",
+  );
+
+export const formatStatus = (pipelines: AnswerOf<"status">) =>
+  pipelines
+    .map((pipeline) =>
+      [
+        `${pipeline.name}: ${pipeline.state}, version ${pipeline.version}${pipeline.served ? "" : ", run by hand"}`,
+        `  lag           ${pipeline.lag === null ? "unknown" : whole(pipeline.lag)}`,
+        `  rate          ${whole(pipeline.records_per_second)} records a second`,
+        `  last batch    ${pipeline.last_batch_at ?? "none"}`,
+        `  in all        ${formatCounts(pipeline.counts)}`,
+        `  dead letters  ${whole(pipeline.dead_letters_kept)} kept`,
+        ...(pipeline.paused_because ? [`  paused        ${pipeline.paused_because}`] : []),
+        ...(pipeline.last_error ? [`  last error    ${pipeline.last_error.at} ${pipeline.last_error.message}`] : []),
+      ].join("\n"),
+    )
+    .join("\n\n") || formatList([]);
+
+export const formatRuns = (runs: AnswerOf<"runs">) =>
+  table(
+    ["ID", "STARTED", "SECONDS", "BY", "STATUS", "COUNTS", "ERROR"],
+    runs.map(({ id, started_at, ended_at, cause, status, counts, error }) => [
+      String(id),
+      started_at,
+      ended_at && ((Date.parse(ended_at) - Date.parse(started_at)) / 1000).toFixed(1),
+      cause,
+      status,
+      formatCounts(counts),
+      error,
+    ]),
+    "It has not run yet.",
+  );
+
+const indent = (text: string) => text.replace(/^/gm, "    ");
+
+export const formatSchema = (versions: AnswerOf<"schema">) =>
+  versions
+    .map(({ stream, version, status, changed_at, changes, ddl }) =>
+      [
+        `${stream}, version ${version}: ${status}, ${changed_at}`,
+        ...changes.map((change) => `  ${change}`),
+        ...ddl.map(indent),
+      ].join("\n"),
+    )
+    .join("\n\n") || "It has no table yet.";
+
+export const formatCheck = ({ findings, ddl }: AnswerOf<"check">) =>
+  [
+    ...findings.map(({ level, subject, message }) => `${level.padEnd(7)}  ${subject}: ${message}`),
+    ...(ddl.length > 0 ? ["", "A run would begin with:", "", ...ddl] : []),
+  ].join("\n");
+
+export const formatDeadLetters = (letters: AnswerOf<"listDeadLetters">) =>
+  letters
+    .map(({ id, position, reason, record, record_base64 }) => {
+      const text = record?.replaceAll("\n", " ") ?? (record_base64 ? `base64:${record_base64}` : "(no value)");
+      return `${id}  ${position}  ${reason}\n    ${text.slice(0, RECORD_CHARS_MAX)}${text.length > RECORD_CHARS_MAX ? "..." : ""}`;
+    })
+    .join("\n") || "No dead letters.";
+
+export const formatSummary = (groups: AnswerOf<"summariseLetters">) =>
+  table(
+    ["COUNT", "STREAM", "FIRST ID", "LAST SEEN", "REASON"],
+    groups.map(({ count, stream, first_id, last_at, reason }) => [count, stream, String(first_id), last_at, reason]),
+    "No dead letters.",
+  );

@@ -1,0 +1,38 @@
+/** Each record that is read adds to exactly one of the next six. The optional ones say more about some of them. */
+export interface Counts {
+  read: number;
+  written: number;
+  duplicates: number;
+  filtered: number;
+  dead_letters: number;
+  waiting: number;
+  expired: number;
+  /** Messages with no value: deletes in dedupe mode, and otherwise filtered. */
+  tombstones?: number;
+  /** Values that no column takes. */
+  ignored_values?: number;
+  /** Records that lack the window's key. */
+  keyless?: number;
+  /** Records so old that the keys around their time have expired. */
+  late?: number;
+  /** Batches that were sent again because the table could not tell whether it had them. */
+  unverified_batches?: number;
+}
+
+export const noCounts = (): Counts => ({
+  read: 0,
+  written: 0,
+  duplicates: 0,
+  filtered: 0,
+  dead_letters: 0,
+  waiting: 0,
+  expired: 0,
+});
+
+export function sumCounts(...all: Partial<Counts>[]): Counts {
+  const sum = noCounts();
+  for (const [name, count] of all.flatMap(Object.entries) as [keyof Counts, number][]) {
+    if (count > 0) sum[name] = (sum[name] ?? 0) + count;
+  }
+  return sum;
+}

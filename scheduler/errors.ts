@@ -1,0 +1,37 @@
+import { OutageError, systemErrorCode, verdictFor } from "../connector/engine/clickhouse/errors.ts";
+
+export type PauseCause = "user" | "schema" | "failures";
+
+/** The pipeline waits for a person. What it has not committed is still in the source. */
+export class PauseError extends Error {
+  constructor(
+    readonly by: PauseCause,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The source no longer has the records at a saved position. */
+export class SourceGapError extends Error {}
+
+export class LeaseLostError extends Error {
+  constructor() {
+    super("The pipeline's lease ran out, or another process has taken it.");
+  }
+}
+
+/** SQLSTATE classes: connection, transaction rollback, resources, operator intervention; and a read-only standby. */
+const PASSING_STATES = /^(08|40|53|57)\w{3}$|^25006$/;
+/** The driver and its pool report these by message alone. */
+const PASSING_MESSAGES =
+  /Connection terminated|connection error|Query read timeout|timeout expired|Timeout acquiring a connection/;
+
+/** Whether trying again later may work, with nothing changed. */
+export function mayPass(error: unknown): boolean {
+  if (error instanceof OutageError || error instanceof LeaseLostError || verdictFor(error) === "retry") return true;
+  return (
+    error instanceof Error &&
+    (PASSING_STATES.test(systemErrorCode(error) ?? "") || PASSING_MESSAGES.test(error.message))
+  );
+}

@@ -1,0 +1,127 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { IdOrigin } from "../../connector/engine/records/row-ids.ts";
+import { noCounts } from "../counts.ts";
+import { KeptChunk, type KeptRecord, keepRecord } from "../sources/kept-chunk.ts";
+import type { Chunk } from "../sources/source.ts";
+import type { DeadLetter } from "../store/dead-letters.ts";
+import type { Intent } from "../store/pipelines.ts";
+
+const SOURCE_BYTES_MAX = 128 * 2 ** 20;
+const SPOOL_BYTES_MAX = 16 * 2 ** 20;
+const DEAD_LETTERS_MAX = 5000;
+const DEAD_BYTES_MAX = 16 * 2 ** 20;
+/** An ordinal has 22 bits in a row's arrival. */
+const RECORDS_MAX = 2 ** 21;
+
+/** The records of a chunk from `from` up to `to`. */
+interface Slice {
+  chunk: Chunk;
+  from: number;
+  to: number;
+}
+
+/** A batch as it is gathered: its intent, its counts and its dead letters. */
+export class Draft {
+  readonly counts = { ...noCounts(), tombstones: 0, ignored_values: 0, keyless: 0, late: 0, unverified_batches: 0 };
+  readonly deadLetters: DeadLetter[] = [];
+  /** Of the records' sizes and times, to tell whether a source gives the same ones again. */
+  digest = 0;
+  isSealed = false;
+  /** Whether it should be committed without waiting for more. */
+  isUrgent = false;
+  needsSpool = false;
+  private sourceBytes = 0;
+  private deadBytes = 0;
+  private readonly slices: Slice[] = [];
+
+  /** With `isRepeat`, the intent is from the store, and any part of the batch may have landed. */
+  constructor(
+    readonly intent: Intent,
+    readonly isRepeat: boolean,
+  ) {}
+
+  static begin(batch: number, version: number, timeMs: number): Draft {
+    return new Draft(
+      {
+        batch,
+        version,
+        timeMs,
+        uuid: randomUUID(),
+        ranges: [],
+        digest: 0,
+        positions: {},
+        replayedIds: [],
+        marks: {},
+        refused: {},
+      },
+      false,
+    );
+  }
+
+  get isFull(): boolean {
+    const hasManyDead = this.deadLetters.length >= DEAD_LETTERS_MAX || this.deadBytes >= DEAD_BYTES_MAX;
+    return (
+      !this.isRepeat &&
+      (this.isUrgent ||
+        hasManyDead ||
+        this.counts.read >= RECORDS_MAX ||
+        this.sourceBytes >= (this.needsSpool ? SPOOL_BYTES_MAX : SOURCE_BYTES_MAX))
+    );
+  }
+
+  /** Streams may share a table, so each has ids and a token of its own. */
+  idOriginOf(stream: string): IdOrigin {
+    const { uuid, timeMs } = this.intent;
+    const hex = createHash("sha256").update(uuid).update(stream).digest("hex");
+    return { timeMs, uuid: `${uuid.slice(0, 20)}${hex.slice(0, 3)}-${hex.slice(3, 15)}` };
+  }
+
+  /** Call it once the records have been counted as read. */
+  take(chunk: Chunk, from: number, to: number): void {
+    const { starts, ends, timesMs, origin } = chunk;
+    let { digest } = this;
+    let bytes = 0;
+    for (let index = from; index < to; index++) {
+      const size = Math.max(0, ends[index] - starts[index]);
+      bytes += size;
+      digest = (Math.imul(digest, 31) + size + Math.imul(timesMs[index] | 0, 65_599)) | 0;
+    }
+    this.digest = digest;
+    this.sourceBytes += bytes;
+    this.slices.push({ chunk, from, to });
+    if (this.isRepeat) return;
+    if (origin) this.intent.positions[origin.source] = origin.positionAt(to);
+    if (chunk instanceof KeptChunk) this.intent.replayedIds.push(...chunk.ids.slice(from, to));
+    if (from === to) return;
+    if (origin?.rangeOf) this.intent.ranges.push({ source: origin.source, range: origin.rangeOf(from, to) });
+    else this.needsSpool = true;
+  }
+
+  bury(chunk: Chunk, index: number, ordinal: number, reason: string): void {
+    const record = keepRecord(chunk, index, { readMs: this.intent.timeMs, ordinal });
+    this.deadLetters.push({ ...record, reason });
+    this.deadBytes += record.bytes?.length ?? 0;
+    this.counts.dead_letters++;
+  }
+
+  /** For a record that had become a row, by its number in the batch. */
+  buryRow(ordinal: number, reason: string): void {
+    let rest = ordinal;
+    for (const { chunk, from, to } of this.slices) {
+      if (rest < to - from) {
+        this.bury(chunk, from + rest, ordinal, reason);
+        return;
+      }
+      rest -= to - from;
+    }
+  }
+
+  records(): KeptRecord[] {
+    const records: KeptRecord[] = [];
+    for (const { chunk, from, to } of this.slices) {
+      for (let index = from; index < to; index++)
+        records.push(keepRecord(chunk, index, { readMs: this.intent.timeMs, ordinal: records.length }));
+    }
+    return records;
+  }
+}

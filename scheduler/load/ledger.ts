@@ -1,0 +1,88 @@
+import type { Knex } from "knex";
+import { idSpanMs } from "../../connector/engine/records/row-ids.ts";
+import { type Counts, sumCounts } from "../counts.ts";
+import { packRecords } from "../sources/kept-chunk.ts";
+import { addDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
+import { type Fence, updateFenced } from "../store/leases.ts";
+import type { Activity, Intent, PipelineRow, Progress } from "../store/pipelines.ts";
+import { countInRun } from "../store/runs.ts";
+import { Draft } from "./draft.ts";
+
+/** A pipeline's record of its batches, in Postgres. Every write is fenced by the lease. */
+export class StoreLedger {
+  progress: Progress;
+  private totals: Counts;
+  private lastBegun: Draft | undefined;
+
+  constructor(
+    private readonly db: Knex,
+    private readonly fence: Fence,
+    pipeline: PipelineRow,
+    private readonly run: { id: number; counts: Counts } | undefined,
+  ) {
+    this.progress = pipeline.progress;
+    this.totals = sumCounts(pipeline.counts);
+  }
+
+  /** The batch after the last one begun, which may still be on its way. */
+  begin(version: number): Draft {
+    const last = this.lastBegun;
+    const batch = Math.max(this.progress.batch, last?.intent.batch ?? 0) + 1;
+    this.lastBegun = Draft.begin(batch, version, Math.max(Date.now(), this.progress.idMs, last ? idEndMs(last) : 0));
+    return this.lastBegun;
+  }
+
+  async writeIntent(draft: Draft): Promise<void> {
+    const { intent, needsSpool } = draft;
+    intent.digest = draft.digest;
+    if (needsSpool) intent.ranges = [];
+    await updateFenced(this.db, this.fence, {
+      pending: intent,
+      spool: needsSpool ? packRecords(draft.records()) : null,
+    });
+  }
+
+  async amendIntent(intent: Intent): Promise<void> {
+    await updateFenced(this.db, this.fence, { pending: intent });
+  }
+
+  /** Positions, counts and dead letters move together or not at all. */
+  async commit(draft: Draft, activity: Activity): Promise<void> {
+    const { intent, counts, deadLetters } = draft;
+    const { fence, run } = this;
+    const progress = {
+      ...this.progress,
+      batch: intent.batch,
+      idMs: idEndMs(draft),
+      positions: { ...this.progress.positions, ...intent.positions },
+    };
+    const totals = sumCounts(this.totals, counts);
+    const runCounts = sumCounts(run?.counts ?? {}, counts);
+    await this.db.transaction(async (transaction) => {
+      await updateFenced(transaction, fence, {
+        progress,
+        pending: null,
+        spool: null,
+        counts: totals,
+        activity,
+        last_error: null,
+      });
+      await addDeadLetters(transaction, fence.id, deadLetters);
+      if (intent.replayedIds.length > 0)
+        await deleteDeadLetters(transaction, { pipeline: fence.id, ids: intent.replayedIds });
+      if (run && counts.read > 0) await countInRun(transaction, run.id, runCounts);
+    });
+    this.progress = progress;
+    this.totals = totals;
+    if (run) run.counts = runCounts;
+  }
+
+  /** Leaves no batch pending. */
+  async save(changes: Partial<Progress>): Promise<void> {
+    const progress = { ...this.progress, ...changes };
+    await updateFenced(this.db, this.fence, { progress, pending: null, spool: null });
+    this.progress = progress;
+  }
+}
+
+const idEndMs = ({ intent, counts }: Draft) => intent.timeMs + idSpanMs(counts.read + 1);

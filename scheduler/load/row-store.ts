@@ -1,0 +1,97 @@
+import { type Attempt, insertOnce, type RowFormat, sendRows } from "../../connector/engine/clickhouse/insert.ts";
+import { literal, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
+import { TableSink } from "../../connector/engine/table-sink.ts";
+import type { DesignedTable } from "../../connector/engine/tables/design.ts";
+import type { FoundTable } from "../tables/found-table.ts";
+import { ROW_ID } from "../tables/mapping.ts";
+import type { StreamSchema } from "../tables/stream-schema.ts";
+import { deleteByCopy } from "../tables/tombstones.ts";
+import { Trial } from "../tables/trial.ts";
+import { type Marks, Witness } from "../tables/witness.ts";
+
+export interface Delivery {
+  rows: RowBatch;
+  tombstones: RowBatch | undefined;
+  attempt: Attempt;
+  marks: Marks;
+}
+
+/** Stores batches in one table, exactly once as far as the table lets that be known. */
+export interface RowStore {
+  readonly trial: Trial;
+  /** What has to be in a batch's intent. */
+  marks(): Promise<Marks>;
+  /** Says whether it is sure that no row is there twice. */
+  store(delivery: Delivery): Promise<boolean>;
+}
+
+async function openOwn(
+  { site, plan }: StreamSchema,
+  found: FoundTable,
+  trial: Trial,
+  format: RowFormat | undefined,
+): Promise<RowStore> {
+  const { server } = site;
+  const { table } = found;
+  const definition = (await server.retrying(() => site.describe(table))) as DesignedTable;
+  const sink = new TableSink({ site, spec: { table, rowId: ROW_ID.name }, definition, format });
+  return {
+    trial,
+    marks: async () => ({}),
+    async store({ rows, tombstones, attempt }) {
+      await sink.store(rows, Promise.resolve(), attempt);
+      if (!tombstones) return true;
+      // The same version twice is one row to a ReplacingMergeTree, so these need no check.
+      await server.retrying(() => {
+        attempt.beforeSend();
+        return plan.destination.cursor
+          ? deleteByCopy(server, { ...found, definition }, plan.key, tombstones)
+          : sendRows(server, { table }, tombstones);
+      });
+      await sink.cancelMoved(`endsWith(${ROW_ID.name}, ${literal(tombstones.idSuffix)})`);
+      return true;
+    },
+  };
+}
+
+async function openGiven(
+  { site: { server } }: StreamSchema,
+  found: FoundTable,
+  trial: Trial,
+  format: RowFormat | undefined,
+): Promise<RowStore> {
+  const witness = await Witness.open(server, found);
+  const { table, definition, engine } = found;
+  // Only a plain table with a log of tokens can keep one whose rows it has lost. The shards behind a Distributed one may be such.
+  const logsTokens =
+    engine === "Distributed" ||
+    definition.settings.some((setting) => /^non_replicated_deduplication_window = [1-9]/.test(setting));
+  const trustsTokens = definition.replicated || !logsTokens || witness.doubt !== undefined;
+  return {
+    trial,
+    marks: () => server.retrying(() => witness.marks()),
+    async store({ rows, attempt, marks }) {
+      let isSure = true;
+      const dropLanded = async (batch: RowBatch) => {
+        if (!(await witness.dropLanded(batch, marks, trial))) isSure = false;
+      };
+      await insertOnce(server, { table, format, trustsTokens, dropLanded }, rows, attempt);
+      return isSure;
+    },
+  };
+}
+
+export async function openRowStore(
+  schema: StreamSchema,
+  found: FoundTable,
+  trialTable: TableName,
+  marksDefaults: boolean,
+): Promise<RowStore> {
+  const { server } = schema.site;
+  const named = "RowBinaryWithNamesAndTypesAndDefaults";
+  const hasNamed = async () =>
+    (await server.retrying(() => server.rows(`SELECT 1 FROM system.formats WHERE name = '${named}'`))).length > 0;
+  const format = marksDefaults ? ((await hasNamed()) ? named : "RowBinaryWithDefaults") : undefined;
+  return (found.isOwn ? openOwn : openGiven)(schema, found, new Trial(server, trialTable, found, format), format);
+}

@@ -1,0 +1,131 @@
+import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
+import { RowBatch } from "../../connector/engine/records/row-batch.ts";
+import { type Sink, TableWriter } from "../../connector/engine/table-writer.ts";
+import { KeptChunk } from "../sources/kept-chunk.ts";
+import type { Chunk } from "../sources/source.ts";
+import { ARRIVAL, DELETED_AT, ROW_ID } from "../tables/mapping.ts";
+import type { StreamSchema } from "../tables/stream-schema.ts";
+import type { Draft } from "./draft.ts";
+import { type Need, type Outcome, RowMaker } from "./row-maker.ts";
+import { TombstoneMaker } from "./tombstone-maker.ts";
+
+const ORDINAL_BITS = 22;
+
+/** What a stream adds to a batch besides its rows. */
+export interface StreamPart {
+  /** For each row, the number of its record in the batch. */
+  ordinals: number[];
+  tombstones: RowBatch | undefined;
+}
+
+/** Adds one stream's records to the open batch: as rows, as deletes, or as dead letters. */
+export class StreamWriter {
+  readonly writer: TableWriter;
+  readonly marksDefaults: boolean;
+  /** Set when a record cannot be added until the schema has changed. */
+  need: Need | undefined;
+  private readonly rows: RowMaker;
+  private readonly tombstones: TombstoneMaker | undefined;
+  private readonly hasIds: boolean;
+  private readonly hasArrival: boolean;
+  private readonly parts = new WeakMap<Draft, StreamPart>();
+
+  constructor(
+    private readonly schema: StreamSchema,
+    sink: Sink,
+    mayEvolve: boolean,
+  ) {
+    const { plan, found } = schema;
+    this.rows = new RowMaker(schema, schema.columns, mayEvolve);
+    this.marksDefaults = this.rows.encoder.marksDefaults;
+    this.hasIds = Boolean(found?.isOwn);
+    const isDedupe = this.hasIds && plan.key.length > 0;
+    this.hasArrival = isDedupe && !plan.destination.cursor;
+    this.tombstones = isDedupe ? new TombstoneMaker(schema) : undefined;
+    this.writer = new TableWriter(this.withOwnColumns(this.rows.columns), sink);
+  }
+
+  private withOwnColumns(columns: readonly { name: string; type: string }[]) {
+    return [...(this.hasIds ? [ROW_ID] : []), ...columns, ...(this.hasArrival ? [ARRIVAL] : [])];
+  }
+
+  partOf(draft: Draft): StreamPart {
+    let part = this.parts.get(draft);
+    if (!part) {
+      part = { ordinals: [], tombstones: undefined };
+      this.parts.set(draft, part);
+    }
+    return part;
+  }
+
+  /** Adds the records from `from` on, until the batch is full or one has a need. Returns the first that it did not add. */
+  add(chunk: Chunk, from: number, draft: Draft, rowsMax: number): number {
+    const { writer, rows, hasIds, marksDefaults } = this;
+    const { counts } = draft;
+    if (!this.parts.has(draft)) writer.ids.startBatch(draft.idOriginOf(chunk.stream));
+    const part = this.partOf(draft);
+    const { out, claims } = writer;
+    const keylessBefore = rows.encoder.keyless;
+    let index = from;
+    for (; index < chunk.count && writer.rowCount < rowsMax; index++) {
+      const rowStart = out.length;
+      let outcome: Outcome;
+      if (chunk.ends[index] < 0) outcome = this.addTombstone(chunk, index, draft, part);
+      else {
+        if (hasIds && marksDefaults) out.byte(0);
+        if (hasIds) writer.beginRow();
+        outcome = rows.write(chunk, index, out);
+        if (outcome === undefined) {
+          if (this.hasArrival && marksDefaults) out.byte(0);
+          if (this.hasArrival) writeArrival(chunk, index, draft, out);
+          rows.encoder.writeClaim(rows.reader.input, claims, chunk.timesMs[index]);
+          writer.endRow();
+          part.ordinals.push(counts.read);
+          counts.ignored_values += rows.ignoredValues;
+        } else out.length = rowStart;
+      }
+      if (typeof outcome === "object") {
+        this.need = outcome;
+        break;
+      }
+      if (outcome !== undefined) draft.bury(chunk, index, counts.read, outcome);
+      counts.read++;
+    }
+    counts.keyless += rows.encoder.keyless - keylessBefore;
+    return index;
+  }
+
+  private addTombstone(chunk: Chunk, index: number, draft: Draft, part: StreamPart): Outcome {
+    const { tombstones, schema } = this;
+    draft.counts.tombstones++;
+    if (schema.plan.key.length > 0 && schema.found && !tombstones)
+      return "it is a tombstone, and Weir deletes only from tables that it made";
+    if (!tombstones) {
+      draft.counts.filtered++;
+      return undefined;
+    }
+    const batch = part.tombstones ?? new RowBatch([...this.withOwnColumns(tombstones.rows.columns), DELETED_AT]);
+    const { out } = batch;
+    const rowStart = out.length;
+    this.writer.ids.write(out);
+    const outcome = tombstones.write(chunk, index, out);
+    if (outcome !== undefined) {
+      out.length = rowStart;
+      return outcome;
+    }
+    if (this.hasArrival) writeArrival(chunk, index, draft, out);
+    out.byte(0);
+    out.int64(chunk.timesMs[index]);
+    batch.endRow();
+    part.tombstones = batch;
+    return undefined;
+  }
+}
+
+/** A dead letter that is replayed keeps its first arrival, so that it does not beat the versions that came after it. */
+function writeArrival(chunk: Chunk, index: number, draft: Draft, out: ByteWriter): void {
+  const kept = chunk instanceof KeptChunk ? chunk.records[index] : undefined;
+  const readMs = kept?.readMs ?? draft.intent.timeMs;
+  out.int32((readMs << ORDINAL_BITS) | (kept?.ordinal ?? draft.counts.read));
+  out.int32(Math.floor(readMs / 2 ** (32 - ORDINAL_BITS)) | 0);
+}

@@ -1,0 +1,112 @@
+import { isViewError } from "../../connector/engine/clickhouse/insert.ts";
+import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { RowBatch } from "../../connector/engine/records/row-batch.ts";
+import type { Sink } from "../../connector/engine/table-writer.ts";
+import type { StreamSchema } from "../tables/stream-schema.ts";
+import { isRowFault } from "../tables/trial.ts";
+import type { Draft } from "./draft.ts";
+import { openRowStore, type RowStore } from "./row-store.ts";
+import { StreamWriter } from "./stream-writer.ts";
+import type { WindowState } from "./window-state.ts";
+
+/** The server refused a batch for what is in some row. The batch is to be made again, and screened. */
+export class RowsRefusedError extends Error {}
+
+export interface TargetContext {
+  /** The batch that is being stored. */
+  current(): Draft;
+  amendIntent(draft: Draft): Promise<void>;
+  beforeSend(): void;
+  /** Whether batches are tried in a scratch table first, because the server has lately refused a row. */
+  isScreening(): boolean;
+}
+
+/** One stream's way into its table, under one version of its schema. */
+export class Target implements Sink {
+  readonly input: StreamWriter;
+  private rowStore: RowStore | undefined;
+
+  private constructor(
+    private readonly context: TargetContext,
+    readonly schema: StreamSchema,
+    private readonly state: WindowState | undefined,
+    private readonly isRepeat: boolean,
+  ) {
+    this.input = new StreamWriter(schema, this, !isRepeat);
+  }
+
+  static async open(
+    context: TargetContext,
+    schema: StreamSchema,
+    state: WindowState | undefined,
+    trialTable: TableName,
+    isRepeat: boolean,
+  ): Promise<Target> {
+    const target = new Target(context, schema, state, isRepeat);
+    target.rowStore =
+      schema.found && (await openRowStore(schema, schema.found, trialTable, target.input.marksDefaults));
+    return target;
+  }
+
+  private get stream(): string {
+    return this.schema.plan.stream;
+  }
+
+  /** Adds to the intent what recovery would need to know of the table. */
+  async mark(draft: Draft): Promise<void> {
+    if (this.rowStore && this.input.partOf(draft).ordinals.length > 0)
+      draft.intent.marks[this.stream] = await this.rowStore.marks();
+  }
+
+  /** A refused row claims no key, so while rows may be refused the window waits for the screening. */
+  prepare(batch: RowBatch): void {
+    if (!this.isRepeat && !this.context.isScreening()) this.state?.window.tryInMemory(batch);
+  }
+
+  /** The load loop stores nothing for a stream that has no rows in a batch. */
+  async storeLoneTombstones(draft: Draft): Promise<void> {
+    const { ordinals, tombstones } = this.input.partOf(draft);
+    if (tombstones && ordinals.length === 0) await this.store(new RowBatch([]));
+  }
+
+  async store(rows: RowBatch): Promise<void> {
+    const { context, state, stream } = this;
+    const draft = context.current();
+    const { intent, counts } = draft;
+    const { tombstones } = this.input.partOf(draft);
+    const rowStore = this.rowStore as RowStore;
+    const isScreened = context.isScreening() && !rows.isFiltered;
+    await this.dropRefused(rows, draft, isScreened);
+    await state?.window.dropDuplicates(rows);
+    counts.duplicates += rows.duplicates;
+    counts.written += rows.rowCount + (tombstones?.rowCount ?? 0);
+    counts.late += state?.observe(rows) ?? 0;
+    // An insert drops from its batch the rows that have landed, but their keys are still to be stored.
+    const claims = rows.takeClaims();
+    const attempt = { token: draft.idOriginOf(stream).uuid, isRepeat: draft.isRepeat, beforeSend: context.beforeSend };
+    const isSure = await rowStore
+      .store({ rows, tombstones, attempt, marks: intent.marks[stream] ?? {} })
+      .catch((error) => {
+        throw isRowFault(error) && !isViewError(error) && !isScreened ? new RowsRefusedError() : error;
+      });
+    if (!isSure) counts.unverified_batches++;
+    if (claims.length > 0) await state?.store(claims, intent.batch);
+  }
+
+  /** Refusals go into the intent before any row is sent, so that recovery leaves out the same rows. */
+  private async dropRefused(rows: RowBatch, draft: Draft, screens: boolean): Promise<void> {
+    const { intent } = draft;
+    const refused = new Map(Object.hasOwn(intent.refused, this.stream) ? intent.refused[this.stream] : []);
+    if (screens && this.rowStore && rows.rowCount > 0) {
+      const { trial } = this.rowStore;
+      for (const [row, reason] of await this.schema.site.server.retrying(() => trial.refusals(rows)))
+        refused.set(row, reason);
+      intent.refused[this.stream] = [...refused];
+      if (refused.size > 0) await this.context.amendIntent(draft);
+    }
+    if (refused.size === 0) return;
+    const { ordinals } = this.input.partOf(draft);
+    for (const [row, reason] of [...refused].sort(([a], [b]) => a - b)) draft.buryRow(ordinals[row], reason);
+    rows.keep((row) => !refused.has(row));
+  }
+}

@@ -1,0 +1,53 @@
+import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
+import { Char } from "../../connector/engine/records/chars.ts";
+import { JsonInput, JsonSyntaxError, Kind, scanDocument } from "../../connector/engine/records/json-input.ts";
+import { type Chunk, META_FIELD } from "../sources/source.ts";
+import type { StreamSchema } from "../tables/stream-schema.ts";
+import { RecordReader } from "./record-reader.ts";
+import { type Outcome, RowMaker } from "./row-maker.ts";
+
+const EMPTY_RECORD = new JsonInput(Buffer.from("{}"));
+
+function isJson(text: string): boolean {
+  try {
+    return Boolean(scanDocument(new JsonInput(Buffer.from(text))));
+  } catch (error) {
+    if (error instanceof JsonSyntaxError) return false;
+    throw error;
+  }
+}
+
+/** Makes the primary key of a delete from a message's key: a JSON object with its fields, or the value of its only one. */
+export class TombstoneMaker {
+  readonly rows: RowMaker;
+  private readonly reader = new RecordReader();
+  private readonly key = this.reader.field(`${META_FIELD}.key`);
+  private readonly fields: string[];
+
+  constructor(schema: StreamSchema) {
+    const columns = schema.columns.filter(({ name }) => schema.plan.key.includes(name));
+    this.rows = new RowMaker(
+      schema,
+      columns.map((column) => ({ ...column, hasDefault: false })),
+      false,
+    );
+    this.fields = columns.map(({ field }) => field).filter((field) => !field.startsWith(`${META_FIELD}.`));
+  }
+
+  write(chunk: Chunk, index: number, out: ByteWriter): Outcome {
+    const { reader, key, fields } = this;
+    reader.read(chunk, index, EMPTY_RECORD);
+    if (key.kind !== Kind.String) return "it is a tombstone with no key";
+    const text = reader.input.text(key);
+    const first = text.charCodeAt(0);
+    const value = first === Char.Quote && isJson(text) ? text : JSON.stringify(text);
+    const record =
+      first === Char.OpenBrace && isJson(text)
+        ? text
+        : fields.length === 1
+          ? `{${JSON.stringify(fields[0])}:${value}}`
+          : "{}";
+    const fault = this.rows.write(chunk, index, out, new JsonInput(Buffer.from(record)));
+    return fault && `it is a tombstone, and ${fault}`;
+  }
+}

@@ -1,0 +1,143 @@
+import { createHash } from "node:crypto";
+import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
+import { literal, qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { tableClaims } from "../../connector/engine/dedup/table-claims.ts";
+import { type ClaimBudget, DedupWindow } from "../../connector/engine/dedup/window.ts";
+import { Claim, claimTime, hasKey } from "../../connector/engine/dedup/window-index.ts";
+import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
+import type { TableSpec } from "../../connector/engine/tables/design.ts";
+import { planTable } from "../../connector/engine/tables/evolve.ts";
+import { WINDOW_KEY, WINDOW_TIME } from "../../connector/engine/tables/layout.ts";
+import { Site } from "../../connector/engine/tables/site.ts";
+import { applyChange, STEP_SETTINGS } from "../../connector/engine/tables/steps.ts";
+import type { WindowConfig } from "../../spec/pipeline.ts";
+import type { Expiry, Progress } from "../store/pipelines.ts";
+
+const LATENESS_MS_MIN = 3_600_000;
+const BATCH = "batch";
+const WATERMARK_SAMPLES = 64;
+
+export const statePrefix = (pipelineId: string) => `_weir_${pipelineId.replaceAll("-", "").slice(0, 12)}_`;
+
+/** A table in which a pipeline keeps something of one stream's. */
+export function stateTable(
+  database: string,
+  pipelineId: string,
+  generation: string,
+  stream: string,
+  purpose: "window" | "trial",
+): TableName {
+  return {
+    database,
+    name: `${statePrefix(pipelineId)}${purpose}_${createHash("sha256")
+      .update(generation + stream)
+      .digest("hex")
+      .slice(0, 12)}`,
+  };
+}
+
+export async function dropStateTables(server: ClickHouse, database: string, pipelineId: string): Promise<void> {
+  await server.retrying(async () => {
+    const site = await Site.open(server, database);
+    const sql = `SELECT name FROM system.tables WHERE database = ${literal(database)} AND startsWith(name, ${literal(statePrefix(pipelineId))})`;
+    for (const { name } of await server.rows<{ name: string }>(sql)) {
+      await server.command(`DROP TABLE IF EXISTS ${qualified({ database, name })}${site.onCluster}`, {
+        settings: STEP_SETTINGS,
+      });
+    }
+  });
+}
+
+export async function planWindowTable(site: Site, table: TableName) {
+  const spec: TableSpec = {
+    table,
+    rowId: BATCH,
+    columns: [{ name: BATCH, type: "UInt64" }],
+    defaultOrder: [BATCH],
+    layout: { key: [], version: [], windowed: true, renamed: [] },
+  };
+  return planTable(site, spec, await site.describe(table));
+}
+
+const isExpired = ({ floorMs, beforeBatch }: Expiry) => `(${WINDOW_TIME} < ${floorMs} AND ${BATCH} < ${beforeBatch})`;
+
+/**
+ * A stream's window. Its keys are kept in a table of their own, each with the batch that stored its row. Only those of
+ * committed batches count, so a batch that is made again meets the window as it was.
+ */
+export class WindowState {
+  readonly window: DedupWindow;
+  private readonly keptMs: number;
+  private watermarkMs: number | undefined;
+
+  constructor(
+    private readonly site: Site,
+    private readonly table: TableName,
+    private readonly stream: string,
+    private readonly config: WindowConfig,
+    private readonly progress: () => Progress,
+    budget: ClaimBudget,
+  ) {
+    const isValid = () => `${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
+    this.window = new DedupWindow(config.window, tableClaims(site.server, table, isValid), budget);
+    this.keptMs = config.window + (config.lateness ?? Math.max(config.window, LATENESS_MS_MIN));
+  }
+
+  private get expiry(): Expiry | undefined {
+    const { expiries } = this.progress();
+    return Object.hasOwn(expiries, this.stream) ? expiries[this.stream] : undefined;
+  }
+
+  async create(): Promise<void> {
+    const { server, database } = this.site;
+    await applyChange(server, this.table, async () => planWindowTable(await Site.open(server, database), this.table));
+  }
+
+  /** Notes how far time has come. Returns how many of the batch's rows are late. */
+  observe({ claims: { view, length } }: RowBatch): number {
+    const times: number[] = [];
+    const stride = Math.ceil(length / Claim.Bytes / WATERMARK_SAMPLES) * Claim.Bytes;
+    for (let at = 0; at < length; at += stride) if (hasKey(view, at)) times.push(claimTime(view, at));
+    // Nearly the least, so that a few records from 1970 do not hold every key for ever.
+    if (times.length > 0) this.watermarkMs = times.sort((a, b) => a - b)[times.length >> 4];
+    const lateBeforeMs = (this.expiry?.floorMs ?? 0) + this.config.window;
+    let late = 0;
+    if (this.expiry?.floorMs)
+      for (let at = 0; at < length; at += Claim.Bytes)
+        if (claimTime(view, at) < lateBeforeMs && hasKey(view, at)) late++;
+    return late;
+  }
+
+  /** Safe to repeat: a key that is stored twice means the same. */
+  async store(claims: Buffer, batch: number): Promise<void> {
+    const { server } = this.site;
+    const sql = `INSERT INTO ${qualified(this.table)} (${BATCH}, ${WINDOW_KEY}, ${WINDOW_TIME})
+      SELECT ${batch}, key, time FROM input('key UInt128, time Int64') FORMAT RowBinary`;
+    await server.retrying(() => server.insert(sql, claims, { settings: STEP_SETTINGS, exclusiveTo: this.table }));
+  }
+
+  isExpiryDue(nowMs: number): boolean {
+    return this.watermarkMs !== undefined && nowMs >= (this.expiry?.look.atMs ?? 0) + this.keptMs / 8;
+  }
+
+  /** Call it between batches. `save` makes the expiry durable, which it must be before any key is deleted. */
+  async expire(nowMs: number, save: (expiry: Expiry) => Promise<void>): Promise<void> {
+    const last = this.expiry;
+    const look = { atMs: nowMs, watermarkMs: Math.min(this.watermarkMs ?? 0, nowMs), batch: this.progress().batch };
+    this.watermarkMs = undefined;
+    const floorMs = last ? Math.max(last.floorMs, Math.min(last.look.watermarkMs, look.watermarkMs) - this.keptMs) : 0;
+    const expiry = { floorMs, beforeBatch: last ? last.look.batch + 1 : 0, look };
+    await save(expiry);
+    const { site, table } = this;
+    const any = `SELECT 1 FROM ${qualified(table)} WHERE ${isExpired(expiry)} LIMIT 1`;
+    if ((await site.server.retrying(() => site.server.rows(any))).length === 0) return;
+    // Memory must not know more than a recovery would.
+    this.window.forget();
+    for (const sql of site.alter(table, [`DELETE WHERE ${isExpired(expiry)}`]))
+      await site.server.retrying(() => site.server.command(sql as string, { settings: { mutations_sync: 0 } }));
+  }
+
+  close(): void {
+    this.window.close();
+  }
+}

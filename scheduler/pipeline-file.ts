@@ -1,0 +1,50 @@
+import { isUtf8 } from "node:buffer";
+import { readFile } from "node:fs/promises";
+import { LineCounter, parseDocument } from "yaml";
+import { messageOf } from "../connector/engine/clickhouse/errors.ts";
+import { ConfigError, parse } from "../spec/parse.ts";
+import { type Pipeline, pipelineSchema } from "../spec/pipeline.ts";
+import { type Environment, referencedBy, resolveReferences } from "../spec/references.ts";
+
+const FILE_BYTES_MAX = 2 ** 20;
+
+/** A pipeline as it was written, and the values of the variables that it refers to. */
+export interface PipelineFile {
+  document: unknown;
+  environment: Environment;
+}
+
+/** A key with nothing after it is as good as none. */
+const withoutNulls = (_key: unknown, value: unknown) => value ?? undefined;
+
+export function parsePipelineText(text: string, name: string): unknown {
+  const lineCounter = new LineCounter();
+  const yaml = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "silent" });
+  const [fault] = [...yaml.errors, ...yaml.warnings];
+  if (fault) {
+    const { line, col } = lineCounter.linePos(fault.pos[0]);
+    // The parser's own words may quote the text, and that may be a password.
+    const problem = fault.code.toLowerCase().replaceAll("_", " ");
+    throw new ConfigError(
+      `${name} is not valid YAML or JSON at line ${line}, column ${col}: ${problem}. Check the indentation, and put values with special characters in quotes.`,
+    );
+  }
+  try {
+    return yaml.toJS({ reviver: withoutNulls }) ?? {};
+  } catch {
+    throw new ConfigError(`${name} has a YAML alias that cannot be resolved. Put values that begin with * in quotes.`);
+  }
+}
+
+export async function readPipelineFile(path: string): Promise<PipelineFile> {
+  const bytes = await readFile(path).catch((error) => {
+    throw new ConfigError(`The pipeline file cannot be read: ${messageOf(error)}`);
+  });
+  if (bytes.length > FILE_BYTES_MAX) throw new ConfigError(`${path} is larger than 1 MiB, which no pipeline file is.`);
+  if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError(`${path} is not UTF-8 text. Save it as UTF-8.`);
+  const document = parsePipelineText(new TextDecoder().decode(bytes), path);
+  return { document, environment: referencedBy(document, process.env) };
+}
+
+export const resolvePipeline = ({ document, environment }: PipelineFile): Pipeline =>
+  parse(pipelineSchema, resolveReferences(document, environment), "pipeline");

@@ -1,0 +1,103 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Knex } from "knex";
+import { ConfigError } from "../../spec/parse.ts";
+import { LeaseLostError } from "../errors.ts";
+import { askForLease, type Fence, LEASE_MS, releaseLease, renewLeases, takeLease } from "../store/leases.ts";
+import { getPipeline, type PipelineRow } from "../store/pipelines.ts";
+import { isDead, SELF } from "./owner.ts";
+
+const RENEWAL_MS = 1000;
+/** How long a holder that is asked to stop may take to store what it has read. */
+const DRAIN_MS = 5000;
+
+/** The right to run one pipeline. */
+export class Lease implements Fence {
+  /** Asks its holder to store what it has read, and end. */
+  readonly stopping = new AbortController();
+  /** Ends all that its holder does, at once. Recovery takes care of a batch in flight. */
+  readonly ending = new AbortController();
+  /** The version of the pipeline that its holder runs. A newer one stops it. */
+  version: number | undefined;
+
+  /** `validUntilMs` is on this process's steady clock, and never later than the lease's end in the store. */
+  constructor(
+    readonly id: string,
+    readonly epoch: number,
+    public validUntilMs: number,
+  ) {
+    setMaxListeners(0, this.ending.signal);
+  }
+
+  stop(): void {
+    if (this.stopping.signal.aborted) return;
+    this.stopping.abort();
+    setTimeout(() => this.ending.abort(new StoppedError()), DRAIN_MS).unref();
+  }
+
+  /** The store fences its own writes. This guards those to ClickHouse. */
+  check(): void {
+    if (performance.now() > this.validUntilMs) this.ending.abort(new LeaseLostError());
+    this.ending.signal.throwIfAborted();
+  }
+}
+
+/** The holder was asked to stop, and could not store its last batch in time. */
+export class StoppedError extends Error {}
+
+/** Takes leases for this process, and renews them all with one statement. */
+export class LeaseKeeper {
+  private readonly held = new Set<Lease>();
+  private isRenewing = false;
+
+  async take(db: Knex, { id, owner }: Pick<PipelineRow, "id" | "owner">): Promise<Lease | undefined> {
+    const isForgotten = owner?.id === SELF.id && ![...this.held].some((lease) => lease.id === id);
+    const validUntilMs = performance.now() + LEASE_MS;
+    const epoch = await takeLease(db, id, SELF, owner && (isDead(owner) || isForgotten) ? owner : undefined);
+    if (epoch === undefined) return undefined;
+    const lease = new Lease(id, epoch, validUntilMs);
+    this.held.add(lease);
+    if (!this.isRenewing) void this.keepRenewing(db);
+    return lease;
+  }
+
+  /** Has its holder stop. `serve` takes it back once it is released. */
+  async takeOver(db: Knex, name: string): Promise<Lease> {
+    for (const deadline = Date.now() + 3 * LEASE_MS; Date.now() < deadline; await sleep(100)) {
+      const pipeline = await getPipeline(db, name);
+      const lease = await this.take(db, pipeline);
+      if (lease) return lease;
+      await askForLease(db, pipeline.id);
+    }
+    throw new ConfigError(`The process that runs ${name} does not let go of it.`);
+  }
+
+  /** If the store is away, the lease runs out by itself. */
+  async release(db: Knex, lease: Lease): Promise<void> {
+    lease.ending.abort(new LeaseLostError());
+    await releaseLease(db, lease).catch(() => {});
+    this.held.delete(lease);
+  }
+
+  private async keepRenewing(db: Knex): Promise<void> {
+    this.isRenewing = true;
+    for (;;) {
+      await sleep(RENEWAL_MS, undefined, { ref: false });
+      if (this.held.size === 0) break;
+      await this.renew(db, [...this.held]);
+    }
+    this.isRenewing = false;
+  }
+
+  private async renew(db: Knex, leases: Lease[]): Promise<void> {
+    const validUntilMs = performance.now() + LEASE_MS;
+    // A failure shows soon enough, when a holder checks its lease or writes.
+    const renewals = await renewLeases(db, leases).catch(() => undefined);
+    for (const lease of renewals ? leases : []) {
+      const renewal = renewals?.find(({ id, epoch }) => id === lease.id && epoch === lease.epoch);
+      if (!renewal) lease.ending.abort(new LeaseLostError());
+      else if (lease.version !== undefined && (renewal.must_stop || renewal.version > lease.version)) lease.stop();
+      if (renewal) lease.validUntilMs = validUntilMs;
+    }
+  }
+}

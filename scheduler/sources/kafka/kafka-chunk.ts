@@ -1,0 +1,171 @@
+import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { Char } from "../../../connector/engine/records/chars.ts";
+import type { JsonInput } from "../../../connector/engine/records/json-input.ts";
+import type { Chunk, Origin } from "../source.ts";
+import type { PartitionReader } from "./partition-reader.ts";
+import { Varints } from "./varints.ts";
+
+export interface KafkaPosition {
+  topic: string;
+  topicId: string | undefined;
+  /** The next offset of each partition. */
+  offsets: number[];
+}
+
+export interface KafkaRange {
+  topicId: string | undefined;
+  /** Each has a partition, its first offset, and the one after its last. */
+  spans: [number, number, number][];
+}
+
+export interface ChunkLabel {
+  source: string;
+  topic: string;
+  topicId: string | undefined;
+  isReplayable: boolean;
+}
+
+const RECORDS_MAX = 4096;
+/** Small enough to stay in the cache, and to let the sockets have their turn. */
+const BYTES_MAX = 2 ** 19;
+const META_NAMES = new Set(["topic", "partition", "offset", "timestamp", "key", "headers"]);
+
+/** Bytes that are not UTF-8 pass as they are, so that a binary key reaches a String column whole. */
+function writeNextAsString(varints: Varints, out: ByteWriter): void {
+  const length = varints.skipBytes();
+  if (length < 0) {
+    out.text("null");
+    return;
+  }
+  out.byte(Char.Quote);
+  for (let at = varints.at - length; at < varints.at; at++) {
+    const byte = varints.view.getUint8(at);
+    if (byte >= Char.Space && byte !== Char.Quote && byte !== Char.Backslash) out.byte(byte);
+    else out.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
+  }
+  out.byte(Char.Quote);
+}
+
+const comesBefore = (a: PartitionReader, b: PartitionReader) =>
+  a.timeMs < b.timeMs || (a.timeMs === b.timeMs && a.partition < b.partition);
+
+function siftDown(heap: PartitionReader[]): void {
+  const moving = heap[0];
+  let at = 0;
+  for (let child = 1; child < heap.length; child = 2 * at + 1) {
+    if (child + 1 < heap.length && comesBefore(heap[child + 1], heap[child])) child++;
+    if (comesBefore(moving, heap[child])) break;
+    heap[at] = heap[child];
+    at = child;
+  }
+  heap[at] = moving;
+}
+
+/**
+ * The next records of all partitions, merged by time, so that a backlog meets the window in the order that a live run
+ * would. Any stretch of a merge is the merge of its own records, so offsets are enough to repeat the order.
+ */
+export class KafkaChunk implements Chunk {
+  readonly stream: string;
+  readonly origin: Origin;
+  count = 0;
+  readonly inputs: JsonInput[] = [];
+  readonly starts: Int32Array;
+  readonly ends: Int32Array;
+  readonly timesMs: Float64Array;
+  private readonly keysAt: Int32Array;
+  private readonly partitions: Int32Array;
+  private readonly offsets: Float64Array;
+  private readonly endOffsets: number[];
+
+  constructor(
+    private readonly label: ChunkLabel,
+    readers: readonly PartitionReader[],
+  ) {
+    // A partition with more to fetch may hold the earliest record of all.
+    const isBlocked = readers.some((reader) => !reader.hasHead && reader.isBehind);
+    const heap = isBlocked ? [] : readers.filter(({ isReady }) => isReady).sort((a, b) => (comesBefore(a, b) ? -1 : 1));
+    const capacity = heap.length > 0 ? RECORDS_MAX : 0;
+    const memory = new ArrayBuffer(capacity * 32);
+    [this.timesMs, this.offsets] = [0, 8].map((at) => new Float64Array(memory, capacity * at, capacity));
+    [this.starts, this.ends, this.keysAt, this.partitions] = [16, 20, 24, 28].map(
+      (at) => new Int32Array(memory, capacity * at, capacity),
+    );
+    this.merge(heap);
+    this.endOffsets = readers.map(({ position }) => position);
+    this.stream = label.source;
+    this.origin = {
+      source: label.source,
+      positionAt: (index) => this.positionAt(index),
+      rangeOf: label.isReplayable ? (from, to) => this.rangeOf(from, to) : undefined,
+    };
+  }
+
+  private merge(heap: PartitionReader[]): void {
+    const { inputs, starts, ends, timesMs, keysAt, partitions, offsets } = this;
+    let count = 0;
+    for (let bytes = 0; heap.length > 0 && count < RECORDS_MAX && bytes < BYTES_MAX; ) {
+      const reader = heap[0];
+      inputs.push(reader.input);
+      starts[count] = reader.valueStart;
+      ends[count] = reader.valueEnd;
+      timesMs[count] = reader.timeMs;
+      keysAt[count] = reader.keyAt;
+      partitions[count] = reader.partition;
+      offsets[count++] = reader.offset;
+      bytes += Math.max(reader.valueEnd, reader.valueStart) - reader.keyAt;
+      reader.advance();
+      if (!reader.isReady) {
+        if (!reader.hasHead && reader.isBehind) break;
+        heap[0] = heap[heap.length - 1];
+        heap.pop();
+      }
+      if (heap.length > 1) siftDown(heap);
+    }
+    this.count = count;
+  }
+
+  private positionAt(index: number): KafkaPosition {
+    const offsets = [...this.endOffsets];
+    for (let later = this.count - 1; later >= index; later--) offsets[this.partitions[later]] = this.offsets[later];
+    return { topic: this.label.topic, topicId: this.label.topicId, offsets };
+  }
+
+  private rangeOf(from: number, to: number): KafkaRange {
+    const spans: KafkaRange["spans"] = [];
+    for (let index = from; index < to; index++) {
+      const partition = this.partitions[index];
+      spans[partition] ??= [partition, this.offsets[index], 0];
+      spans[partition][2] = this.offsets[index] + 1;
+    }
+    return { topicId: this.label.topicId, spans: spans.filter(Boolean) };
+  }
+
+  placeOf(index: number): string {
+    return `${this.label.topic}/${this.partitions[index]}/${this.offsets[index]}`;
+  }
+
+  writeMeta(index: number, out: ByteWriter, names: ReadonlySet<string> = META_NAMES): void {
+    let json = "{";
+    if (names.has("topic")) json += `"topic":"${this.label.topic}",`;
+    if (names.has("offset")) json += `"offset":${this.offsets[index]},`;
+    if (names.has("timestamp")) json += `"timestamp":${this.timesMs[index]},`;
+    out.text(`${json}"partition":${this.partitions[index]}`);
+    const varints = new Varints(this.inputs[index].view);
+    varints.at = this.keysAt[index];
+    if (names.has("key")) writeNextAsString(varints, out.text(',"key":'));
+    else varints.skipBytes();
+    if (names.has("headers")) {
+      varints.skipBytes();
+      out.text(',"headers":{');
+      for (let left = varints.next(); left > 0; left--) {
+        writeNextAsString(varints, out);
+        out.byte(Char.Colon);
+        writeNextAsString(varints, out);
+        if (left > 1) out.byte(Char.Comma);
+      }
+      out.byte(Char.CloseBrace);
+    }
+    out.byte(Char.CloseBrace);
+  }
+}

@@ -1,0 +1,169 @@
+import type { KafkaConfig } from "../../../spec/kafka.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import { SourceGapError } from "../../errors.ts";
+import type { Chunk, Reading, SeekTarget, Source, SourceOptions } from "../source.ts";
+import { GroupMirror } from "./group-mirror.ts";
+import type { KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
+import type { TopicState } from "./kafkajs.ts";
+import { PartitionReader } from "./partition-reader.ts";
+import { Edge, Topic } from "./topic.ts";
+import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
+
+const distance = (from: number[], to: number[]) =>
+  to.reduce((sum, end, partition) => sum + Math.max(0, end - (from[partition] ?? 0)), 0);
+
+/** One topic, read without a consumer group: the positions in the store are the truth. */
+export class KafkaSource implements Source {
+  private readonly topic: Topic;
+  private readonly mirror: GroupMirror;
+  private reader: TopicReader | undefined;
+
+  constructor(
+    private readonly name: string,
+    private readonly config: KafkaConfig,
+    group: string,
+    options: SourceOptions,
+  ) {
+    this.topic = new Topic(config, options.graceMs);
+    this.mirror = new GroupMirror(new Topic(config, options.graceMs), group, options.log);
+  }
+
+  /** A position in another topic is none. */
+  private own(position: unknown): KafkaPosition | undefined {
+    const saved = position as KafkaPosition | undefined;
+    return saved?.topic === this.config.topic ? saved : undefined;
+  }
+
+  private async firstOffsets(starts: number[]): Promise<number[]> {
+    const { start, topic } = this.config;
+    if (start === "earliest") return starts;
+    if (start === "latest") return this.topic.offsetsAt(Edge.End);
+    if ("timestamp" in start) return this.topic.offsetsAt(start.timestamp);
+    const offsets = await this.topic.request((connection) => connection.groupOffsets(start.group, [...starts.keys()]));
+    if (Object.values(offsets).every((offset) => offset < 0))
+      throw new ConfigError(
+        `The group ${start.group} has no offsets in ${topic}. Check \`start.group\`, or start from earliest.`,
+      );
+    return starts.map((first, partition) => (offsets[partition] >= 0 ? offsets[partition] : first));
+  }
+
+  /** Where each partition goes on. One that is new since `position` starts at its beginning. */
+  private async offsetsFrom(position: unknown): Promise<number[]> {
+    const starts = await this.topic.offsetsAt(Edge.Start);
+    const offsets = this.own(position)?.offsets ?? (await this.firstOffsets(starts));
+    if (offsets.length > starts.length)
+      throw new SourceGapError(
+        `The topic ${this.config.topic} has lost partitions, so it was made again. To load the new topic: scheduler seek NAME --to earliest`,
+      );
+    return starts.map((start, partition) => offsets[partition] ?? start);
+  }
+
+  async *read(from: unknown, { isBounded }: Reading): AsyncGenerator<Chunk> {
+    const { topic } = this.config;
+    const state = await this.topic.describe();
+    checkSameTopic(topic, this.own(from)?.topicId, state);
+    const partitions = (await this.offsetsFrom(from)).map(
+      (offset, partition) => new PartitionReader(partition, offset),
+    );
+    const ends = isBounded ? await this.topic.offsetsAt(Edge.End) : [];
+    for (const reader of isBounded ? partitions : []) {
+      // An offset past the end is either inside an open transaction or lost, and only a fetch can tell which.
+      if (reader.position > ends[reader.partition]) await this.checkOffset(state, reader);
+      reader.limit = Math.max(reader.position, ends[reader.partition]);
+    }
+    // Compaction can take records from the middle of a range before it is read again.
+    const isReplayable = !(await this.topic.mayBeCompacted());
+    this.reader = new TopicReader(
+      this.topic,
+      { source: this.name, topic, topicId: state.id, isReplayable },
+      state,
+      partitions,
+      !isBounded,
+    );
+    yield* this.reader.chunks();
+  }
+
+  private async checkOffset(state: TopicState, { partition, fetchOffset }: PartitionReader): Promise<void> {
+    const { fetched } = await this.topic.fetch(state, {
+      partitions: [{ partition, fetchOffset, maxBytes: 1 }],
+      maxBytes: 1,
+      maxWaitTime: 0,
+    });
+    if (fetched[0].isOutOfRange) throw await describeGap(this.topic, this.config.topic, partition, fetchOffset);
+  }
+
+  async *replay(saved: unknown[]): AsyncGenerator<Chunk> {
+    const ranges = saved as KafkaRange[];
+    const { topic } = this.config;
+    const state = await this.topic.describe();
+    checkSameTopic(topic, ranges[0].topicId, state);
+    const readers = new Map<number, PartitionReader>();
+    for (const [partition, first] of ranges.flatMap(({ spans }) => spans)) {
+      if (!readers.has(partition))
+        readers.set(partition, Object.assign(new PartitionReader(partition, first), { limit: first }));
+    }
+    const reader = new TopicReader(
+      this.topic,
+      { source: this.name, topic, topicId: state.id, isReplayable: true },
+      state,
+      [...readers.values()],
+      false,
+    );
+    for (const { spans } of ranges) {
+      for (const [partition, , end] of spans) (readers.get(partition) as PartitionReader).limit = end;
+      for await (const chunk of reader.chunks()) if (chunk.count > 0) yield chunk;
+    }
+  }
+
+  acknowledge(position: unknown): void {
+    const offsets = this.own(position)?.offsets;
+    if (offsets) this.mirror.show(offsets);
+  }
+
+  knownLag(position: unknown): number | undefined {
+    const [offsets, ends] = [
+      this.own(position)?.offsets,
+      this.reader?.partitions.map(({ end, position }) => (Number.isFinite(end) ? end : position)),
+    ];
+    return offsets && ends && distance(offsets, ends);
+  }
+
+  async lag(position: unknown): Promise<number> {
+    return distance(await this.offsetsFrom(position), await this.topic.offsetsAt(Edge.End));
+  }
+
+  async seek(from: unknown, target: SeekTarget): Promise<KafkaPosition> {
+    const { topic } = this.config;
+    const { id } = await this.topic.describe();
+    const [starts, ends] = [await this.topic.offsetsAt(Edge.Start), await this.topic.offsetsAt(Edge.End)];
+    const at = (offsets: number[]) => ({ topic, topicId: id, offsets });
+    if (target.to === "earliest") return at(starts);
+    if (target.to === "latest") return at(ends);
+    if (target.to === "time") return at(await this.topic.offsetsAt(target.timeMs));
+    const saved = this.own(from);
+    const offsets = saved && saved.topicId !== id ? starts : (saved?.offsets ?? (await this.firstOffsets(starts)));
+    const current = starts.map((start, partition) => offsets[partition] ?? start);
+    if (target.to !== "offsets")
+      return at(current.map((offset, partition) => Math.max(starts[partition], Math.min(offset, ends[partition]))));
+    for (const [partition, offset] of Object.entries(target.offsets).map((entry) => entry.map(Number))) {
+      if (partition >= starts.length) throw new ConfigError(`The topic ${topic} has no partition ${partition}.`);
+      if (offset < starts[partition] || offset > ends[partition])
+        throw new ConfigError(
+          `Partition ${partition} of ${topic} has the offsets ${starts[partition]} to ${ends[partition]}.`,
+        );
+      current[partition] = offset;
+    }
+    return at(current);
+  }
+
+  async check(position: unknown): Promise<string> {
+    const state = await this.topic.describe();
+    checkSameTopic(this.config.topic, this.own(position)?.topicId, state);
+    return `the topic ${this.config.topic} has ${state.leaders.length} partitions, and ${await this.lag(position)} offsets to read`;
+  }
+
+  async close(): Promise<void> {
+    this.topic.close();
+    await this.mirror.close();
+  }
+}

@@ -1,0 +1,276 @@
+// All that touches the insides of kafkajs, which is frozen at 2.2.4. Its consumer makes several objects for each message
+// and resets lost offsets unasked, so only its connections, authentication and simple requests are used.
+import { createRequire } from "node:module";
+import { connect, isIP, type Socket } from "node:net";
+import { connect as connectSecurely } from "node:tls";
+import type { Broker, Cluster, ISocketFactory, KafkaJSProtocolError } from "kafkajs";
+import type { KafkaConfig } from "../../../spec/kafka.ts";
+
+const internal = (path: string) => createRequire(import.meta.url)(`kafkajs/src/${path}`);
+const KafkaCluster = internal("cluster");
+const RequestQueue = internal("network/requestQueue");
+const Encoder = internal("protocol/encoder");
+const Decoder = internal("protocol/decoder");
+const { createErrorFromCode } = internal("protocol/error");
+const { createLogger, LEVELS } = internal("loggers");
+const { requests, lookup } = internal("protocol/requests");
+
+// With nothing waiting, the original arms a 1 ms timer again and again.
+const { scheduleCheckPendingRequests } = RequestQueue.prototype;
+RequestQueue.prototype.scheduleCheckPendingRequests = function () {
+  if (this.pending.length > 0) scheduleCheckPendingRequests.call(this);
+};
+
+const enum Api {
+  Fetch = 1,
+  Metadata = 3,
+}
+const READ_COMMITTED = 1;
+const TOPIC_RESOURCE = 2;
+const OFFSET_OUT_OF_RANGE = 1;
+const FIRST_METADATA_WITH_IDS = 10;
+const CONNECT_TIMEOUT_MS = 10_000;
+
+interface OpenBroker extends Broker {
+  versions: Record<number, { minVersion: number; maxVersion: number }>;
+  connectionPool: {
+    send<Result>(exchange: {
+      request: object;
+      response: { decode(bytes: Buffer): Result; parse(result: Result): Result };
+    }): Promise<Result>;
+  };
+  listOffsets(request: object): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
+  describeConfigs(request: object): Promise<{ resources: { configEntries: { configValue: string }[] }[] }>;
+}
+
+export type Offsets = Record<number, number>;
+
+export interface TopicState {
+  /** Absent before Kafka 2.8. */
+  id: string | undefined;
+  /** The leader of each partition, by number. */
+  leaders: number[];
+}
+
+export interface Fetched {
+  partition: number;
+  isOutOfRange: boolean;
+  /** Where the committed records end. */
+  end: number;
+  aborted: { producer: bigint; firstOffset: number }[];
+  /** Record batches as the broker stores them. The last may be cut short. */
+  bytes: Buffer;
+}
+
+export interface FetchRequest {
+  partitions: { partition: number; fetchOffset: number; maxBytes: number }[];
+  maxBytes: number;
+  maxWaitTime: number;
+}
+
+export const protocolErrorType = (error: unknown) => (error as KafkaJSProtocolError | undefined)?.type;
+
+function throwIfFailed(code: number): void {
+  if (code !== 0) throw createErrorFromCode(code);
+}
+
+/** Reads a response of version 4 to 11, and leaves the records as they are. */
+function decodeFetch(bytes: Buffer, version: number) {
+  const reply = new Decoder(bytes);
+  const readInt64 = () => {
+    reply.forward(8);
+    return bytes.readBigInt64BE(reply.offset - 8);
+  };
+  const throttleMs = reply.readInt32();
+  if (version >= 7) {
+    throwIfFailed(reply.readInt16());
+    reply.readInt32();
+  }
+  const readPartition = (): Fetched => {
+    const partition = reply.readInt32();
+    const code = reply.readInt16();
+    if (code !== OFFSET_OUT_OF_RANGE) throwIfFailed(code);
+    reply.forward(8);
+    const end = Number(readInt64());
+    if (version >= 5) reply.forward(8);
+    const aborted = reply.readArray(() => ({ producer: readInt64(), firstOffset: Number(readInt64()) }));
+    if (version >= 11) reply.forward(4);
+    return { partition, isOutOfRange: code !== 0, end, aborted, bytes: reply.readBytes() ?? Buffer.alloc(0) };
+  };
+  const topics: Fetched[][] = reply.readArray(() => {
+    reply.readString();
+    return reply.readArray(readPartition);
+  });
+  return { partitions: topics.flat(), clientSideThrottleTime: version >= 8 ? throttleMs : 0 };
+}
+
+/** Metadata version 10, which kafkajs lacks, is the first with topic ids. */
+function metadataRequest(topic: string) {
+  const noTags = 0;
+  const body = new Encoder()
+    .writeInt8(noTags)
+    .writeUVarInt(2)
+    .writeBuffer(Buffer.alloc(16))
+    .writeUVarIntString(topic)
+    .writeInt8(noTags);
+  // No topic is made, and no list of rights is wanted.
+  body.writeBuffer(Buffer.alloc(3)).writeInt8(noTags);
+  return { apiKey: Api.Metadata, apiVersion: FIRST_METADATA_WITH_IDS, apiName: "Metadata", encode: async () => body };
+}
+
+function decodeMetadata(bytes: Buffer): TopicState {
+  const reply = new Decoder(bytes);
+  const readList = <Item>(read: () => Item) => Array.from({ length: reply.readUVarInt() - 1 }, read);
+  const skipText = () => reply.forward(Math.max(0, reply.readUVarInt() - 1));
+  const skipTags = () => {
+    for (let count = reply.readUVarInt(); count > 0; count--) {
+      reply.readUVarInt();
+      reply.forward(reply.readUVarInt());
+    }
+  };
+  skipTags();
+  reply.readInt32();
+  readList(() => [reply.readInt32(), skipText(), reply.readInt32(), skipText(), skipTags()]);
+  skipText();
+  reply.readInt32();
+  reply.readUVarInt();
+  throwIfFailed(reply.readInt16());
+  skipText();
+  const id = reply.readBytes(16);
+  reply.readInt8();
+  const leaders: number[] = [];
+  readList(() => {
+    const [, partition, leader] = [reply.readInt16(), reply.readInt32(), reply.readInt32(), reply.readInt32()];
+    leaders[partition] = leader;
+    for (const _list of ["replicas", "in sync", "offline"]) readList(() => reply.readInt32());
+    skipTags();
+  });
+  return { id: id.some(Boolean) ? id.toString("base64url") : undefined, leaders };
+}
+
+const asOffsets = (partitions: { partition: number; offset: string }[]): Offsets =>
+  Object.fromEntries(partitions.map(({ partition, offset }) => [partition, Number(offset)]));
+
+/** Connections to one topic's cluster. Each method makes one attempt; after a failure, destroy it and make another. */
+export class KafkaConnection {
+  private readonly cluster: Cluster & { brokerPool: { findConnectedBroker(): Promise<OpenBroker> } };
+  private readonly sockets = new Set<Socket>();
+  private readonly topic: string;
+  private isDestroyed = false;
+
+  constructor({ brokers, topic, sasl, tls }: KafkaConfig) {
+    this.topic = topic;
+    const { verify = true, ...certificates } = typeof tls === "object" ? tls : {};
+    const socketFactory: ISocketFactory = ({ host, port, onConnect }) => {
+      if (this.isDestroyed) throw new Error("The connection is closed.");
+      const socket = tls
+        ? connectSecurely(
+            { host, port, servername: isIP(host) ? undefined : host, rejectUnauthorized: verify, ...certificates },
+            onConnect,
+          )
+        : connect({ host, port }, onConnect);
+      this.sockets.add(socket);
+      return socket
+        .setNoDelay()
+        .setKeepAlive(true, 60_000)
+        .on("close", () => this.sockets.delete(socket));
+    };
+    this.cluster = new KafkaCluster({
+      brokers,
+      sasl,
+      socketFactory,
+      clientId: "weir",
+      logger: createLogger({ level: LEVELS.NOTHING, logCreator: () => () => {} }),
+      connectionTimeout: CONNECT_TIMEOUT_MS,
+      // It would poll ten times a second. The caller keeps the time.
+      enforceRequestTimeout: false,
+      allowAutoTopicCreation: false,
+      metadataMaxAge: 60_000,
+      // Enough to try each of the brokers named.
+      retry: { retries: brokers.length - 1, initialRetryTime: 10, multiplier: 1 },
+    });
+  }
+
+  async open(): Promise<this> {
+    await this.cluster.connect();
+    await this.cluster.addTargetTopic(this.topic);
+    return this;
+  }
+
+  private async broker(nodeId: number): Promise<OpenBroker> {
+    if (nodeId < 0) throw createErrorFromCode(5);
+    return (await this.cluster.findBroker({ nodeId: String(nodeId) })) as OpenBroker;
+  }
+
+  async describe(): Promise<TopicState> {
+    const broker = await this.cluster.brokerPool.findConnectedBroker();
+    const { minVersion, maxVersion } = broker.versions[Api.Metadata];
+    if (minVersion <= FIRST_METADATA_WITH_IDS && FIRST_METADATA_WITH_IDS <= maxVersion) {
+      return broker.connectionPool.send({
+        request: metadataRequest(this.topic),
+        response: { decode: decodeMetadata, parse: (state) => state },
+      });
+    }
+    const [{ partitionMetadata }] = (await broker.metadata([this.topic])).topicMetadata;
+    return {
+      id: undefined,
+      leaders: partitionMetadata.toSorted((a, b) => a.partitionId - b.partitionId).map(({ leader }) => leader),
+    };
+  }
+
+  async fetch(leader: number, { partitions, ...limits }: FetchRequest): Promise<Fetched[]> {
+    const broker = await this.broker(leader);
+    const topics = [{ topic: this.topic, partitions }];
+    const { request } = lookup(broker.versions)(Api.Fetch, requests.Fetch)({
+      ...limits,
+      minBytes: 1,
+      isolationLevel: READ_COMMITTED,
+      topics,
+    });
+    if (request.apiVersion < 4) throw new Error("The brokers are older than Kafka 0.11.");
+    const decode = (bytes: Buffer) => decodeFetch(bytes, request.apiVersion);
+    return (await broker.connectionPool.send({ request, response: { decode, parse: (reply) => reply } })).partitions;
+  }
+
+  /** The first offset at or after a time, or -1. Kafka reads the time -2 as the log's start, and -1 as its end. */
+  async offsetsAt(leader: number, partitions: number[], timestamp: number): Promise<Offsets> {
+    const topics = [{ topic: this.topic, partitions: partitions.map((partition) => ({ partition, timestamp })) }];
+    const { responses } = await (await this.broker(leader)).listOffsets({ isolationLevel: READ_COMMITTED, topics });
+    return asOffsets(responses[0].partitions);
+  }
+
+  /** -1 where the group has none. */
+  async groupOffsets(groupId: string, partitions: number[]): Promise<Offsets> {
+    const coordinator = await this.cluster.findGroupCoordinator({ groupId });
+    const { responses } = await coordinator.offsetFetch({
+      groupId,
+      topics: [{ topic: this.topic, partitions: partitions.map((partition) => ({ partition, offset: "" })) }],
+    });
+    return asOffsets(responses[0].partitions);
+  }
+
+  async commitOffsets(groupId: string, offsets: readonly number[]): Promise<void> {
+    const coordinator = await this.cluster.findGroupCoordinator({ groupId });
+    const partitions = offsets.map((offset, partition) => ({ partition, offset: String(offset) }));
+    await coordinator.offsetCommit({
+      groupId,
+      groupGenerationId: -1,
+      memberId: "",
+      topics: [{ topic: this.topic, partitions }],
+    });
+  }
+
+  async cleanupPolicy(): Promise<string> {
+    const broker = await this.cluster.brokerPool.findConnectedBroker();
+    const { resources } = await broker.describeConfigs({
+      resources: [{ type: TOPIC_RESOURCE, name: this.topic, configNames: ["cleanup.policy"] }],
+    });
+    return resources[0].configEntries[0]?.configValue ?? "";
+  }
+
+  /** Fails every request that waits. */
+  destroy(reason = "The connection is closed."): void {
+    this.isDestroyed = true;
+    for (const socket of this.sockets) socket.destroy(new Error(reason));
+  }
+}

@@ -1,0 +1,157 @@
+import { JsonInput } from "../../../connector/engine/records/json-input.ts";
+import { DECOMPRESSORS } from "./codecs.ts";
+import type { Fetched } from "./kafkajs.ts";
+import { Varints } from "./varints.ts";
+
+/** Where a record batch's fields lie. */
+const enum Header {
+  Length = 8,
+  AfterLength = 12,
+  Magic = 16,
+  Attributes = 21,
+  LastOffsetDelta = 23,
+  FirstTime = 27,
+  LastTime = 35,
+  Producer = 43,
+  Count = 57,
+  Records = 61,
+}
+
+const enum Attribute {
+  Codec = 0x07,
+  HasAppendTime = 0x08,
+  IsTransactional = 0x10,
+  IsControl = 0x20,
+}
+
+const readInt64 = (bytes: Buffer, at: number) => bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
+const NO_INPUT = new JsonInput(Buffer.alloc(0));
+
+/** Holds a partition's fetched batches, and walks their committed records. The next of those is its head. */
+export class PartitionReader {
+  /** Where the next fetch starts. */
+  fetchOffset: number;
+  /** Where the committed records end, as last heard. */
+  end = Number.POSITIVE_INFINITY;
+  /** Nothing from here on is given out. */
+  limit = Number.POSITIVE_INFINITY;
+  bufferedBytes = 0;
+
+  hasHead = false;
+  offset = 0.5;
+  timeMs = 0.5;
+  input = NO_INPUT;
+  keyAt = 0;
+  valueStart = 0;
+  /** Negative for a tombstone. */
+  valueEnd = 0;
+
+  private batches: Buffer[] = [];
+  private nextBatch = 0;
+  private readonly varints = new Varints();
+  private recordsLeft = 0;
+  private baseOffset = 0.5;
+  private baseTimeMs = 0.5;
+  private timeDeltaScale = 1;
+
+  /** A fetch gives whole batches, so the first may hold records from before `start`. */
+  constructor(
+    readonly partition: number,
+    private readonly start: number,
+  ) {
+    this.fetchOffset = start;
+  }
+
+  /** All before this offset is given out, or is no record: a marker, an aborted write, or a gap left by compaction. */
+  get position(): number {
+    return Math.min(this.hasHead ? this.offset : this.fetchOffset, this.limit);
+  }
+
+  get isReady(): boolean {
+    return this.hasHead && this.offset < this.limit;
+  }
+
+  /** Whether the broker has records that are wanted and not fetched yet. */
+  get isBehind(): boolean {
+    return this.fetchOffset < Math.min(this.end, this.limit);
+  }
+
+  add({ bytes, end, aborted }: Fetched): void {
+    this.end = end;
+    this.batches = this.batches.slice(this.nextBatch);
+    this.nextBatch = 0;
+    const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+    const aborting = new Set<bigint>();
+    for (let at = 0; at + Header.AfterLength <= bytes.length; ) {
+      const batchEnd = at + Header.AfterLength + bytes.readInt32BE(at + Header.Length);
+      if (batchEnd > bytes.length) break;
+      const batch = bytes.subarray(at, batchEnd);
+      at = batchEnd;
+      if (batch[Header.Magic] !== 2)
+        throw new Error(`Partition ${this.partition} has messages in a format from before Kafka 0.11.`);
+      // Compaction keeps this, even in a batch that it has emptied.
+      const lastOffset = readInt64(batch, 0) + batch.readInt32BE(Header.LastOffsetDelta);
+      this.fetchOffset = Math.max(this.fetchOffset, lastOffset + 1);
+      const attributes = batch.readInt16BE(Header.Attributes);
+      if (attributes & Attribute.IsTransactional) {
+        const producer = batch.readBigInt64BE(Header.Producer);
+        for (let abort = abortsAhead.at(-1); abort && abort.firstOffset <= lastOffset; abort = abortsAhead.at(-1)) {
+          aborting.add(abort.producer);
+          abortsAhead.pop();
+        }
+        // A marker ends its producer's transaction.
+        if (attributes & Attribute.IsControl) aborting.delete(producer);
+        if (aborting.has(producer)) continue;
+      }
+      if (attributes & Attribute.IsControl || batch.readInt32BE(Header.Count) === 0) continue;
+      this.batches.push(batch);
+      this.bufferedBytes += batch.length;
+    }
+    if (!this.hasHead) this.advance();
+  }
+
+  /** Moves the head to the next record, if one is fetched. */
+  advance(): void {
+    const { varints } = this;
+    do {
+      if (this.recordsLeft === 0 && !this.openBatch()) {
+        this.hasHead = false;
+        return;
+      }
+      this.recordsLeft--;
+      const recordEnd = varints.next() + varints.at;
+      varints.at++;
+      this.timeMs = this.baseTimeMs + varints.next() * this.timeDeltaScale;
+      this.offset = this.baseOffset + varints.next();
+      this.keyAt = varints.at;
+      varints.skipBytes();
+      const valueLength = varints.next();
+      this.valueStart = varints.at;
+      this.valueEnd = valueLength < 0 ? -1 : varints.at + valueLength;
+      varints.at = recordEnd;
+    } while (this.offset < this.start);
+    this.hasHead = true;
+  }
+
+  /** A batch is decompressed only when its turn comes, so that those that wait stay small. */
+  private openBatch(): boolean {
+    if (this.nextBatch === this.batches.length) {
+      this.batches.length = this.nextBatch = 0;
+      this.input = NO_INPUT;
+      this.varints.view = NO_INPUT.view;
+      return false;
+    }
+    const batch = this.batches[this.nextBatch++];
+    const attributes = batch.readInt16BE(Header.Attributes);
+    const hasAppendTime = (attributes & Attribute.HasAppendTime) !== 0;
+    this.bufferedBytes -= batch.length;
+    this.baseOffset = readInt64(batch, 0);
+    this.baseTimeMs = readInt64(batch, hasAppendTime ? Header.LastTime : Header.FirstTime);
+    this.timeDeltaScale = hasAppendTime ? 0 : 1;
+    this.recordsLeft = batch.readInt32BE(Header.Count);
+    this.input = new JsonInput(DECOMPRESSORS[attributes & Attribute.Codec](batch.subarray(Header.Records)));
+    this.varints.view = this.input.view;
+    this.varints.at = 0;
+    return true;
+  }
+}

@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf, OutageError } from "../../../connector/engine/clickhouse/errors.ts";
+import type { KafkaConfig } from "../../../spec/kafka.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import { type Fetched, type FetchRequest, KafkaConnection, protocolErrorType, type TopicState } from "./kafkajs.ts";
+
+const REQUEST_TIMEOUT_MS = 30_000;
+const RETRY_MS = 200;
+export const enum Edge {
+  Start = -2,
+  End = -1,
+}
+
+/** kafkajs wraps a failure once for each layer that gave up. */
+const rootOf = (error: unknown): unknown => (error instanceof Error && error.cause ? rootOf(error.cause) : error);
+
+/** What the user has to mend, if it is their setting or their rights. */
+function adviceFor(error: unknown, { topic }: KafkaConfig): string | undefined {
+  const message = messageOf(error);
+  if (/SASL/.test(`${(error as Error).name} ${protocolErrorType(error)}`))
+    return `Kafka refused the sign-in. Check \`sasl\`. ${message}`;
+  if (protocolErrorType(error) === "TOPIC_AUTHORIZATION_FAILED")
+    return `This user may not read the topic ${topic}. Grant it Read and Describe.`;
+  if (protocolErrorType(error) === "GROUP_AUTHORIZATION_FAILED")
+    return "This user may not use the consumer group. Grant it Read on the group.";
+  return /certificate/i.test(message)
+    ? `The broker's certificate was not accepted. Check \`tls\`. ${message}`
+    : undefined;
+}
+
+/** One topic. Requests are repeated through a change of leader or a short outage. */
+export class Topic {
+  private connection: KafkaConnection | undefined;
+  private opening: Promise<KafkaConnection> | undefined;
+  private readonly closing = new AbortController();
+  private wasSeen = false;
+
+  constructor(
+    private readonly config: KafkaConfig,
+    private readonly graceMs: number,
+  ) {}
+
+  private async attempt<Result>(action: (connection: KafkaConnection) => Promise<Result>): Promise<Result> {
+    this.closing.signal.throwIfAborted();
+    this.connection ??= new KafkaConnection(this.config);
+    this.opening ??= this.connection.open();
+    const { connection, opening } = this;
+    const timer = setTimeout(
+      () => connection.destroy(`no answer in ${REQUEST_TIMEOUT_MS / 1000} s`),
+      REQUEST_TIMEOUT_MS,
+    );
+    try {
+      return await action(await opening);
+    } catch (error) {
+      connection.destroy();
+      if (this.connection === connection) this.connection = this.opening = undefined;
+      throw rootOf(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async request<Result>(action: (connection: KafkaConnection) => Promise<Result>): Promise<Result> {
+    for (
+      const deadline = Date.now() + this.graceMs;
+      ;
+      await sleep(RETRY_MS, undefined, { signal: this.closing.signal })
+    ) {
+      try {
+        const result = await this.attempt(action);
+        this.wasSeen = true;
+        return result;
+      } catch (error) {
+        const { brokers, topic } = this.config;
+        const advice = adviceFor(error, this.config);
+        if (advice) throw new ConfigError(advice);
+        const isLast = Date.now() >= deadline;
+        // A broker that has just started may not know its topics yet.
+        if (protocolErrorType(error) === "UNKNOWN_TOPIC_OR_PARTITION" && (isLast || !this.wasSeen))
+          throw new ConfigError(`Kafka at ${brokers.join(", ")} has no topic ${topic}.`);
+        if (isLast)
+          throw new OutageError(
+            `Kafka at ${brokers.join(", ")} does not answer: ${messageOf(error)}. Check that it runs, and \`brokers\`, \`tls\` and \`sasl\`.`,
+          );
+      }
+    }
+  }
+
+  describe(): Promise<TopicState> {
+    return this.request((connection) => connection.describe());
+  }
+
+  /** By partition: the offset at an edge of the log, or the first at or after a time. */
+  offsetsAt(at: Edge | number): Promise<number[]> {
+    return this.request(async (connection) => {
+      const { leaders } = await connection.describe();
+      const ask = async (timestamp: number) => {
+        const ledBy = (leader: number) => [...leaders.keys()].filter((partition) => leaders[partition] === leader);
+        const answers = await Promise.all(
+          [...new Set(leaders)].map((leader) => connection.offsetsAt(leader, ledBy(leader), timestamp)),
+        );
+        return Object.values<number>(Object.assign({}, ...answers));
+      };
+      // The end is asked first, so that a record that comes in between is not passed over.
+      const ends = at >= 0 ? await ask(Edge.End) : [];
+      return (await ask(at)).map((offset, partition) => (offset < 0 ? ends[partition] : offset));
+    });
+  }
+
+  /** Asks every leader at once. The state is from after the fetch, so its id tells which topic the records are from. */
+  fetch(known: TopicState, request: FetchRequest): Promise<{ fetched: Fetched[]; state: TopicState }> {
+    let isFirstTry = true;
+    return this.request(async (connection) => {
+      const needsLeaders = !isFirstTry;
+      isFirstTry = false;
+      const { leaders } = needsLeaders ? await connection.describe() : known;
+      const asked = [...new Set(request.partitions.map(({ partition }) => leaders[partition]))].filter(
+        (leader) => leader !== undefined,
+      );
+      const fetched = await Promise.all(
+        asked.map((leader) =>
+          connection.fetch(leader, {
+            ...request,
+            maxBytes: Math.ceil(request.maxBytes / asked.length),
+            partitions: request.partitions.filter(({ partition }) => leaders[partition] === leader),
+          }),
+        ),
+      );
+      return { fetched: fetched.flat(), state: await connection.describe() };
+    });
+  }
+
+  /** Where the user may not ask, it may be. */
+  mayBeCompacted(): Promise<boolean> {
+    return this.request((connection) =>
+      connection.cleanupPolicy().then(
+        (policy) => policy.includes("compact"),
+        (error) => (protocolErrorType(error)?.endsWith("AUTHORIZATION_FAILED") ? true : Promise.reject(error)),
+      ),
+    );
+  }
+
+  close(): void {
+    this.closing.abort();
+    this.connection?.destroy();
+  }
+}

@@ -1,0 +1,130 @@
+import { compressSync, uncompressSync } from "lz4-napi";
+import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
+import { JsonInput } from "../../connector/engine/records/json-input.ts";
+import type { Chunk } from "./source.ts";
+
+/** When a record was first read: its batch's time, and its number in the batch. */
+export interface Arrival {
+  readMs: number;
+  ordinal: number;
+}
+
+/** A record apart from its source: a dead letter, or one in the spool. */
+export interface KeptRecord extends Arrival {
+  stream: string;
+  position: string;
+  /** Null for a tombstone. */
+  bytes: Buffer | null;
+  meta: Buffer;
+  timeMs: number;
+}
+
+/** The records of one stream. */
+export class KeptChunk implements Chunk {
+  readonly stream: string;
+  readonly count: number;
+  readonly inputs: JsonInput[];
+  readonly starts: Int32Array;
+  readonly ends: Int32Array;
+  readonly timesMs: Float64Array;
+
+  /** `ids` are those of dead letters, which leave the store as their batch commits. */
+  constructor(
+    readonly records: KeptRecord[],
+    readonly ids: number[] = [],
+  ) {
+    this.stream = records[0].stream;
+    this.count = records.length;
+    this.inputs = records.map(({ bytes }) => new JsonInput(bytes ?? Buffer.alloc(0)));
+    this.starts = new Int32Array(this.count);
+    this.ends = Int32Array.from(records, ({ bytes }) => bytes?.length ?? -1);
+    this.timesMs = Float64Array.from(records, ({ timeMs }) => timeMs);
+  }
+
+  placeOf(index: number): string {
+    return this.records[index].position;
+  }
+
+  writeMeta(index: number, out: ByteWriter): void {
+    out.copyBytes(this.records[index].meta);
+  }
+}
+
+/** Splits where the stream changes. */
+export function runsOfOneStream<Record extends KeptRecord>(records: Record[]): Record[][] {
+  const runs: Record[][] = [];
+  for (const record of records) {
+    const last = runs.at(-1);
+    if (last?.[0].stream === record.stream) last.push(record);
+    else runs.push([record]);
+  }
+  return runs;
+}
+
+const metaBytes = new ByteWriter();
+
+/** Its bytes are still those of the chunk. A record that was kept before keeps its first arrival. */
+export function keepRecord(chunk: Chunk, index: number, arrival: Arrival): KeptRecord {
+  if (chunk instanceof KeptChunk) return chunk.records[index];
+  metaBytes.length = 0;
+  chunk.writeMeta(index, metaBytes);
+  return {
+    stream: chunk.stream,
+    position: chunk.placeOf(index),
+    bytes: chunk.ends[index] < 0 ? null : chunk.inputs[index].bytes.subarray(chunk.starts[index], chunk.ends[index]),
+    meta: Buffer.from(metaBytes.written()),
+    timeMs: chunk.timesMs[index],
+    readMs: arrival.readMs,
+    ordinal: arrival.ordinal,
+  };
+}
+
+type Entry = [
+  stream: string,
+  position: string,
+  timeMs: number,
+  readMs: number,
+  ordinal: number,
+  metaSize: number,
+  size: number,
+];
+
+/** The spool's format, under LZ4: a line of JSON with an `Entry` for each record, then each one's meta and bytes. */
+export function packRecords(records: KeptRecord[]): Buffer {
+  const entries = records.map(
+    ({ stream, position, timeMs, readMs, ordinal, meta, bytes }): Entry => [
+      stream,
+      position,
+      timeMs,
+      readMs,
+      ordinal,
+      meta.length,
+      bytes?.length ?? -1,
+    ],
+  );
+  return compressSync(
+    Buffer.concat([
+      Buffer.from(`${JSON.stringify(entries)}\n`),
+      ...records.flatMap(({ meta, bytes }) => (bytes ? [meta, bytes] : [meta])),
+    ]),
+  );
+}
+
+export function unpackRecords(packed: Buffer): KeptRecord[] {
+  const spool = uncompressSync(packed);
+  let at = spool.indexOf("\n") + 1;
+  const entries: Entry[] = JSON.parse(spool.toString("utf8", 0, at));
+  const take = (size: number) => {
+    at += size;
+    return spool.subarray(at - size, at);
+  };
+  return entries.map(([stream, position, timeMs, readMs, ordinal, metaSize, size]) => ({
+    stream,
+    position,
+    timeMs,
+    readMs,
+    ordinal,
+    meta: take(metaSize),
+    bytes: size < 0 ? null : take(size),
+  }));
+}

@@ -1,0 +1,67 @@
+import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
+import type { JsonInput } from "../../connector/engine/records/json-input.ts";
+import type { Log } from "../log.ts";
+
+/** The name under which fields and columns refer to what Kafka says of a message. */
+export const META_FIELD = "_kafka";
+
+/** Records of one stream, as JSON bytes. Record i lies in `inputs[i]`, from `starts[i]` to `ends[i]`. */
+export interface Chunk {
+  readonly stream: string;
+  readonly count: number;
+  readonly inputs: readonly JsonInput[];
+  readonly starts: Int32Array;
+  /** Negative for a tombstone. */
+  readonly ends: Int32Array;
+  /** When each record came to the source. */
+  readonly timesMs: Float64Array;
+  /** Where a record came from, for people. */
+  placeOf(index: number): string;
+  /** Writes what the source says of a record, as a JSON object: all of it, or the members named. */
+  writeMeta(index: number, out: ByteWriter, names?: ReadonlySet<string>): void;
+  /** Absent for records that no source is moved by. */
+  readonly origin?: Origin;
+}
+
+export interface Origin {
+  readonly source: string;
+  /** The source's position once the records before `index` are stored. */
+  positionAt(index: number): unknown;
+  /** What `replay` needs to give these records again. Absent if it cannot, and they must be spooled. */
+  rangeOf?(from: number, to: number): unknown;
+}
+
+export interface SourceOptions {
+  log: Log;
+  /** How long to keep trying a source that does not answer. */
+  graceMs: number;
+}
+
+export interface Reading {
+  /** Stop at the source's present end. */
+  isBounded: boolean;
+}
+
+/** `available` skips only what the source has lost. */
+export type SeekTarget =
+  | { to: "earliest" | "latest" | "available" }
+  | { to: "time"; timeMs: number }
+  | { to: "offsets"; offsets: Record<number, number> };
+
+/** Positions and ranges are JSON, in a form that only their source knows. */
+export interface Source {
+  /** The first chunk may be empty, and only fix where reading starts. */
+  read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
+  /** The same records in the same order, or a `SourceGapError`. */
+  replay(ranges: unknown[]): AsyncIterable<Chunk>;
+  /** Hears of each committed position. */
+  acknowledge(position: unknown): void;
+  /** How many records lie past `position`, as of the last read. */
+  knownLag(position: unknown): number | undefined;
+  /** The same, asked afresh. */
+  lag(position: unknown): Promise<number>;
+  seek(from: unknown, target: SeekTarget): Promise<unknown>;
+  /** Tries the connection, and says what it found. */
+  check(position: unknown): Promise<string>;
+  close(): Promise<void>;
+}

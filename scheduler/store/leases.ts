@@ -1,0 +1,73 @@
+import type { Knex } from "knex";
+import { LeaseLostError } from "../errors.ts";
+import { asColumns, type Owner, type PipelineRow } from "./pipelines.ts";
+
+export const LEASE_MS = 10_000;
+const leaseEnd = (db: Knex) => db.raw(`now() + interval '${LEASE_MS} milliseconds'`);
+const IS_FREE = "(lease_until is null or lease_until < now())";
+const IS_WANTED = "coalesce(yield_until > now(), false)";
+
+/** The right to write a pipeline's progress, for as long as nobody has a later epoch. */
+export interface Fence {
+  id: string;
+  epoch: number;
+}
+
+/** Takes the lease if it is free, or still belongs to `deadOwner`. Returns its epoch. */
+export async function takeLease(
+  db: Knex,
+  id: string,
+  owner: Owner,
+  deadOwner: Owner | undefined,
+): Promise<number | undefined> {
+  const [taken] = await db("weir_pipelines")
+    .where({ id })
+    .whereRaw(`(${IS_FREE} or owner ->> 'id' = ?)`, [deadOwner?.id ?? ""])
+    .update({ owner: JSON.stringify(owner), epoch: db.raw("epoch + 1"), lease_until: leaseEnd(db), yield_until: null })
+    .returning("epoch");
+  return taken?.epoch;
+}
+
+export interface Renewal extends Fence {
+  version: number;
+  /** Someone has paused the pipeline, or needs its lease. */
+  must_stop: boolean;
+}
+
+export function renewLeases(db: Knex, fences: Fence[]): Promise<Renewal[]> {
+  return db("weir_pipelines")
+    .whereIn(
+      ["id", "epoch"],
+      fences.map(({ id, epoch }) => [id, epoch]),
+    )
+    .update({ lease_until: leaseEnd(db) })
+    .returning(["id", "epoch", "version", db.raw(`(pause is not null or ${IS_WANTED}) as must_stop`)]);
+}
+
+export async function releaseLease(db: Knex, { id, epoch }: Fence): Promise<void> {
+  await db("weir_pipelines")
+    .where({ id, epoch })
+    .update({ owner: null, lease_until: null, epoch: epoch + 1 });
+}
+
+/** Asks the holder to let go, and keeps `serve` from taking the pipeline again for a while. */
+export async function askForLease(db: Knex, id: string): Promise<void> {
+  await db("weir_pipelines")
+    .where({ id })
+    .update({ yield_until: leaseEnd(db) });
+}
+
+/** The pipelines that `serve` should be running. */
+export function listServed(db: Knex): Promise<Pick<PipelineRow, "id" | "name" | "version" | "owner" | "is_leased">[]> {
+  return db("weir_pipelines")
+    .select("id", "name", "version", "owner", db.raw(`not ${IS_FREE} as is_leased`))
+    .whereRaw(`is_served and pause is null and not ${IS_WANTED}`);
+}
+
+export async function updateFenced(
+  db: Knex,
+  { id, epoch }: Fence,
+  changes: Partial<PipelineRow> & { spool?: Buffer | null },
+): Promise<void> {
+  if ((await db("weir_pipelines").where({ id, epoch }).update(asColumns(changes))) === 0) throw new LeaseLostError();
+}

@@ -1,0 +1,75 @@
+import { existsSync } from "node:fs";
+import { rename, rm } from "node:fs/promises";
+import knex, { type Knex } from "knex";
+import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
+import { MIGRATIONS } from "../../migrations/index.ts";
+import { ConfigError } from "../../spec/parse.ts";
+
+const MIGRATIONS_TABLE = "weir_migrations";
+/** "weir" in ASCII. */
+const MIGRATION_LOCK = 0x77656972;
+/** Failures reach the caller. Knex would also print them, on stdout. */
+const QUIET = { log: { warn() {}, error() {}, deprecate() {} }, compileSqlOnError: false };
+
+const migrationSource: Knex.MigrationSource<keyof typeof MIGRATIONS> = {
+  getMigrations: async () => Object.keys(MIGRATIONS) as (keyof typeof MIGRATIONS)[],
+  getMigrationName: (name) => name,
+  getMigration: async (name) => ({
+    ...MIGRATIONS[name],
+    down: () => Promise.reject(new Error("Migrations only go forward.")),
+  }),
+};
+
+/** One transaction under a lock, so that workers can start together and a crash leaves nothing half made. */
+async function migrate(db: Knex): Promise<Knex> {
+  await db.transaction(async (transaction) => {
+    await transaction.raw(`select pg_advisory_xact_lock(${MIGRATION_LOCK})`);
+    const applied = (await transaction.schema.hasTable(MIGRATIONS_TABLE))
+      ? await transaction(MIGRATIONS_TABLE).select("name")
+      : [];
+    if (applied.some(({ name }) => !(name in MIGRATIONS)))
+      throw new ConfigError("The store was written by a newer Weir. Upgrade this one.");
+    if (applied.length < Object.keys(MIGRATIONS).length)
+      await transaction.migrate.latest({ migrationSource, tableName: MIGRATIONS_TABLE });
+  });
+  return db;
+}
+
+export async function openPostgres(url: string): Promise<Knex> {
+  if (!/^postgres(ql)?:\/\//.test(url))
+    throw new ConfigError("DATABASE_URL must begin with postgres:// or postgresql://.");
+  const db = knex({
+    ...QUIET,
+    client: "pg",
+    connection: {
+      connectionString: url,
+      application_name: "weir",
+      keepAlive: true,
+      connectionTimeoutMillis: 10_000,
+      query_timeout: 60_000,
+      // A frozen worker must not keep its pipeline's row locked.
+      idle_in_transaction_session_timeout: 15_000,
+    },
+    pool: { min: 0, max: 8 },
+  });
+  return migrate(db).catch(async (error) => {
+    await db.destroy();
+    throw error instanceof ConfigError
+      ? error
+      : new Error(`The store at DATABASE_URL cannot be opened: ${messageOf(error)}`, { cause: error });
+  });
+}
+
+/** The caller must hold the directory: two processes on one would lose rows. */
+export async function openEmbeddedStore(directory: string): Promise<Knex> {
+  const [{ PGlite }, { default: client }] = await Promise.all([import("@electric-sql/pglite"), import("knex-pglite")]);
+  if (!existsSync(directory)) {
+    // Made aside, so that a first start that is killed leaves no half of a store.
+    const draft = `${directory}.new`;
+    await rm(draft, { recursive: true, force: true });
+    await (await PGlite.create(draft)).close();
+    await rename(draft, directory);
+  }
+  const pglite = await PGlite.create(directory);
+  return migrate(knex({ ...QUIET, client, connection: () => ({ pglite }) as Knex.StaticConnectionConfig }));
+}

@@ -1,0 +1,136 @@
+import { randomUUID } from "node:crypto";
+import type { Knex } from "knex";
+import { ConfigError } from "../../spec/parse.ts";
+import type { Counts } from "../counts.ts";
+import type { PauseCause } from "../errors.ts";
+
+/** Which of a window's stored keys have expired. */
+export interface Expiry {
+  /** Keys from before this time are gone, if a batch before `beforeBatch` stored them. */
+  floorMs: number;
+  beforeBatch: number;
+  /** The last look at the watermark. Keys go only once two looks agree. */
+  look: { atMs: number; watermarkMs: number; batch: number };
+}
+
+/** All that the committed batches have decided. */
+export interface Progress {
+  /** Names the pipeline's window tables. A reset renews it. */
+  generation: string;
+  batch: number;
+  /** Later row ids have later times, whatever the clock of the worker that makes them. */
+  idMs: number;
+  /** By source. */
+  positions: Record<string, unknown>;
+  /** By stream. */
+  expiries: Record<string, Expiry>;
+}
+
+export const positionIn = ({ positions }: Progress, source: string) =>
+  Object.hasOwn(positions, source) ? positions[source] : undefined;
+
+/** All that decides the rows of the batch in flight. */
+export interface Intent {
+  batch: number;
+  version: number;
+  uuid: string;
+  timeMs: number;
+  /** In the order in which they were read. Empty if the records are in the spool. */
+  ranges: { source: string; range: unknown }[];
+  digest: number;
+  positions: Progress["positions"];
+  replayedIds: number[];
+  /** By stream: how far a table that Weir did not make had come before the batch. */
+  marks: Record<string, Record<string, number>>;
+  /** By stream: the rows that the server refuses, each with the reason. */
+  refused: Record<string, [number, string][]>;
+}
+
+export interface Owner {
+  id: string;
+  host: string;
+  pid: number;
+}
+
+export interface Activity {
+  atMs: number;
+  recordsPerSecond: number;
+  lag: number | undefined;
+}
+
+export interface PipelineRow {
+  id: string;
+  name: string;
+  version: number;
+  is_served: boolean;
+  pause: { by: PauseCause; reason: string } | null;
+  tolerates_failures: boolean;
+  owner: Owner | null;
+  is_leased: boolean;
+  progress: Progress;
+  pending: Intent | null;
+  counts: Partial<Counts>;
+  activity: Activity | null;
+  last_error: { message: string; at: string } | null;
+}
+
+const COLUMNS =
+  "id name version is_served pause tolerates_failures owner progress pending counts activity last_error".split(" ");
+const rows = (db: Knex) =>
+  db("weir_pipelines").select(...COLUMNS, db.raw("coalesce(lease_until > now(), false) as is_leased"));
+
+export const listPipelines = (db: Knex): Promise<PipelineRow[]> => rows(db).orderBy("name");
+
+export const findPipeline = async (db: Knex, name: string): Promise<PipelineRow | undefined> =>
+  (await rows(db).where({ name }))[0];
+
+export async function getPipeline(db: Knex, name: string): Promise<PipelineRow> {
+  const found = await findPipeline(db, name);
+  if (!found) throw new ConfigError(`There is no pipeline named "${name}". See \`scheduler list\`.`);
+  return found;
+}
+
+export async function ensurePipeline(db: Knex, name: string): Promise<PipelineRow> {
+  const progress: Progress = { generation: randomUUID(), batch: 0, idMs: 0, positions: {}, expiries: {} };
+  await db("weir_pipelines")
+    .insert({ id: randomUUID(), name, progress: JSON.stringify(progress) })
+    .onConflict("name")
+    .ignore();
+  return getPipeline(db, name);
+}
+
+/** Objects go to json columns. */
+export const asColumns = (changes: object) =>
+  Object.fromEntries(
+    Object.entries(changes).map(([name, value]) => [
+      name,
+      value && typeof value === "object" && !Buffer.isBuffer(value) ? JSON.stringify(value) : value,
+    ]),
+  );
+
+export async function updatePipeline(db: Knex, id: string, changes: Partial<PipelineRow>): Promise<void> {
+  await db("weir_pipelines").where({ id }).update(asColumns(changes));
+}
+
+export async function deletePipeline(db: Knex, id: string): Promise<void> {
+  await db("weir_pipelines").where({ id }).delete();
+}
+
+export async function readDocument(db: Knex, pipeline: string, version: number): Promise<unknown> {
+  return (await db("weir_versions").where({ pipeline, version }).first("document"))?.document;
+}
+
+export function addVersion(db: Knex, pipeline: string, document: unknown): Promise<number> {
+  return db.transaction(async (transaction) => {
+    const [{ version }] = await transaction("weir_pipelines")
+      .where({ id: pipeline })
+      .increment("version")
+      .returning("version");
+    await transaction("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
+    return version;
+  });
+}
+
+export async function readSpool(db: Knex, id: string): Promise<Buffer> {
+  return Buffer.from((await db("weir_pipelines").where({ id }).first("spool")).spool);
+}

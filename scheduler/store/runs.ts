@@ -1,0 +1,52 @@
+import type { Knex } from "knex";
+import { type Counts, sumCounts } from "../counts.ts";
+import { asColumns } from "./pipelines.ts";
+
+const RUNS_KEPT = 200;
+
+export type RunCause = "run" | "serve" | "replay";
+export type RunStatus = "running" | "succeeded" | "stopped" | "paused" | "failed" | "interrupted";
+
+export interface Run {
+  id: number;
+  cause: RunCause;
+  status: RunStatus;
+  counts: Counts;
+  error: string | null;
+  started_at: Date;
+  ended_at: Date | null;
+}
+
+/** Only the lease's holder starts a run, so any other that is still open has died. */
+export async function startRun(db: Knex, pipeline: string, cause: RunCause): Promise<number> {
+  const runs = () => db("weir_runs").where({ pipeline });
+  await runs().where({ status: "running" }).update({ status: "interrupted" });
+  const [{ id }] = await db("weir_runs").insert({ pipeline, cause }).returning("id");
+  await runs().where("id", "<=", runs().select("id").orderBy("id", "desc").offset(RUNS_KEPT).limit(1)).delete();
+  return Number(id);
+}
+
+export async function countInRun(db: Knex, id: number, counts: Counts): Promise<void> {
+  await db("weir_runs").where({ id }).update(asColumns({ counts }));
+}
+
+/** Returns what the run has committed. */
+export async function resumeRun(db: Knex, id: number): Promise<Counts> {
+  const [run] = await db("weir_runs").where({ id }).update({ status: "running" }).returning("counts");
+  return sumCounts(run?.counts ?? {});
+}
+
+export async function endRun(db: Knex, id: number, status: RunStatus, error?: string): Promise<void> {
+  await db("weir_runs")
+    .where({ id })
+    .update({ status, error: error?.replaceAll("\0", "") ?? null, ended_at: db.fn.now() });
+}
+
+export async function listRuns(db: Knex, pipeline: string, limit: number): Promise<Run[]> {
+  const runs: Run[] = await db("weir_runs")
+    .where({ pipeline })
+    .select("id", "cause", "status", "counts", "error", "started_at", "ended_at")
+    .orderBy("id", "desc")
+    .limit(limit);
+  return runs.map((run) => ({ ...run, id: Number(run.id), counts: sumCounts(run.counts) }));
+}

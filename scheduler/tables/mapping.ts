@@ -1,0 +1,69 @@
+import { createHash } from "node:crypto";
+import type { Rules } from "../../connector/engine/records/encoders/encoder.ts";
+
+// The columns that the scheduler adds to its own tables, hidden from SELECT *.
+export const ROW_ID = { name: "_weir_id", type: "String" };
+/** When a record was first read. It orders a key's versions where no cursor does. */
+export const ARRIVAL = { name: "_weir_arrival", type: "UInt64" };
+export const DELETED_AT = { name: "_weir_deleted_at", type: "Nullable(DateTime64(3))" };
+
+export const COLUMNS_MAX = 1000;
+
+export type Change =
+  | { kind: "add"; field: string; column: string; type: string }
+  | { kind: "widen"; column: string; from: string; type: string }
+  | { kind: "ignore"; field: string }
+  /** The field's name differs from the column's only in case or punctuation. */
+  | { kind: "alias"; field: string; column: string }
+  /** Made by the pipeline's file, or by someone else. */
+  | { kind: "note"; text: string };
+
+/** How a stream's fields meet its table, in one version of its schema. */
+export interface Mapping {
+  table: string;
+  columns: { name: string; type: string }[];
+  ignored: string[];
+  /** Field and column. */
+  aliases: [string, string][];
+}
+
+/** A column, and the field that fills it. */
+export interface Column {
+  name: string;
+  type: string;
+  field: string;
+  hasDefault: boolean;
+  rules: Rules;
+}
+
+export function describeChange(change: Change): string {
+  switch (change.kind) {
+    case "add":
+      return `add ${change.column} ${change.type}`;
+    case "widen":
+      return `change ${change.column} from ${change.from} to ${change.type}`;
+    case "ignore":
+      return `ignore the field ${change.field}`;
+    case "alias":
+      return `fill ${change.column} from the field ${change.field}`;
+    case "note":
+      return change.text;
+  }
+}
+
+const UNUSABLE_NAME =
+  /^$|^_weir_|^_(row_exists|block_number|block_offset|part|part_offset|partition_id)$|\p{Cc}|^.{201}/su;
+
+/** A field keeps its name, unless ClickHouse or Weir has another use for it. */
+export function columnNameFor(field: string, taken: ReadonlySet<string>): string {
+  const digest = () => createHash("sha256").update(JSON.stringify(field)).digest("hex").slice(0, 8);
+  const stem =
+    !UNUSABLE_NAME.test(field) && field.isWellFormed()
+      ? field
+      : /^\w{1,100}$/.test(field)
+        ? `field${field}`
+        : `field_${digest()}`;
+  let name = stem;
+  for (let number = 1; taken.has(name); number++) name = `${stem}_${number}`;
+  return name;
+}

@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { ConfigError } from "./parse.ts";
+
+export type Path = (string | number)[];
+export type Environment = Record<string, string | undefined>;
+
+/** A doubled dollar sign keeps the rest as text. */
+const REFERENCE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
+
+export const isReference = (text: string) => /^\$\{[A-Za-z_]\w*\}$/.test(text);
+
+/** A copy of a parsed document, with each string replaced. */
+export function mapStrings(value: unknown, replace: (text: string, path: Path) => unknown, path: Path = []): unknown {
+  if (typeof value === "string") return replace(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => mapStrings(item, replace, [...path, index]));
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, member]) => [key, mapStrings(member, replace, [...path, key])]),
+  );
+}
+
+export function resolveReferences(document: unknown, environment: Environment): unknown {
+  return mapStrings(document, (text, path) =>
+    text.replace(REFERENCE, (reference, isEscaped, name) => {
+      if (isEscaped) return reference.slice(1);
+      const value = environment[name];
+      if (typeof value !== "string")
+        throw new ConfigError(`${z.core.toDotPath(path)} needs the environment variable ${name}, which is not set.`);
+      return value;
+    }),
+  );
+}
+
+/** The part of `environment` that the document refers to. */
+export function referencedBy(document: unknown, environment: Environment): Environment {
+  const names = [...JSON.stringify(document).matchAll(REFERENCE)].map((match) => match[2]);
+  return Object.fromEntries(names.map((name) => [name, environment[name]]));
+}

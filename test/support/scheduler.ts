@@ -1,0 +1,141 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import pg from "pg";
+import { expect, inject, onTestFinished } from "vitest";
+import { destination, scratchDirectory, scratchFile, until } from "./connector.ts";
+import { makeTopic, needsKafka } from "./kafka.ts";
+import { needs } from "./programs.ts";
+
+export const SCHEDULER = fileURLToPath(new URL("../../dist/bin/scheduler.js", import.meta.url));
+
+export function startScheduler(args, environment) {
+  const env = { ...process.env, DATABASE_URL: "", TZ: "America/St_Johns", ...environment };
+  const child = spawn(process.execPath, [SCHEDULER, ...args], { env, stdio: ["ignore", "pipe", "pipe"] });
+  const closed = once(child, "close");
+  const run = {
+    stdout: "",
+    stderr: "",
+    code: undefined,
+    pid: child.pid,
+    async exited() {
+      [run.code] = await closed;
+      return run;
+    },
+    kill(signal = "SIGKILL") {
+      child.kill(signal);
+      return run.exited();
+    },
+    logged: (pattern) => until(() => expect(run.stderr).toMatch(pattern)),
+  };
+  onTestFinished(() => run.kill());
+  child.stdout.setEncoding("utf8").on("data", (text) => (run.stdout += text));
+  child.stderr.setEncoding("utf8").on("data", (text) => (run.stderr += text));
+  return run;
+}
+
+export async function queryPostgres(url, sql, values = []) {
+  const client = new pg.Client(url);
+  await client.connect();
+  return (await client.query(sql, values).finally(() => client.end())).rows;
+}
+
+export const needsPostgres = (context) => needs(context, "initdb", "apt-get install postgresql");
+
+export async function makeDatabase(name, serverUrl = inject("postgresUrl")) {
+  await queryPostgres(serverUrl, `create database ${name}`);
+  return serverUrl.replace(/postgres$/, name);
+}
+
+/** The scheduler's commands, in one environment. */
+export function commandsIn(environment) {
+  const start = (args, more = {}) => startScheduler(args, { ...environment, ...more });
+  const attempt = (...args) => start(args).exited();
+  return {
+    environment,
+    start,
+    attempt,
+    /** A command that must succeed. Returns its answer. */
+    async ask(...args) {
+      const { code, stdout, stderr } = await attempt(...args, "--json");
+      expect(code, stdout + stderr).toBe(0);
+      return JSON.parse(stdout);
+    },
+    /** A command that must fail. Returns its last words. */
+    async refusal(...args) {
+      const { code, stdout, stderr } = await attempt(...args);
+      expect(code, stdout + stderr).toBe(1);
+      return JSON.parse(stderr.trim().split("\n").at(-1)).msg;
+    },
+    async serve(...files) {
+      const server = start(["serve", "--port", "0", ...files]);
+      await server.logged(/Serving on/);
+      return server;
+    },
+  };
+}
+
+/** A topic, a store and a ClickHouse database of the test's own, with the pipeline `events` between them. */
+export async function kafkaPipeline(
+  context,
+  {
+    topic: topicOptions = {},
+    connection = inject("connection"),
+    postgresUrl = undefined,
+    isEmbedded = false,
+    ...base
+  } = {},
+) {
+  needsKafka(context);
+  if (!isEmbedded) needsPostgres(context);
+  const target = destination({}, connection);
+  const { database } = target;
+  const [topic, url] = await Promise.all([
+    makeTopic(topicOptions),
+    isEmbedded ? "" : makeDatabase(database, postgresUrl),
+  ]);
+  const commands = commandsIn({ DATABASE_URL: url, WEIR_DATA_DIR: scratchDirectory() });
+  function file(changes = {}) {
+    const part = (name) => ({ ...base[name], ...changes[name] });
+    return scratchFile({
+      name: "events",
+      sources: [
+        { name: "events", kafka: { brokers: [topic.broker], topic: topic.name, ...part("kafka") }, ...part("source") },
+      ],
+      destination: {
+        clickhouse: isEmbedded ? "embedded" : { ...connection, ...part("clickhouse") },
+        database,
+        table: "events",
+        ...part("destination"),
+      },
+      ...part("pipeline"),
+    });
+  }
+  return {
+    ...target,
+    ...commands,
+    topic,
+    file,
+    run: (changes) => commands.ask("run", file(changes)),
+    store: (sql, values) => queryPostgres(url, sql, values),
+    deadLetters: () => commands.ask("dead-letters", "events", "--limit", "100000"),
+    /** Makes a table as a user would. */
+    async give(definition, name = "events") {
+      await target.sql(`CREATE DATABASE IF NOT EXISTS ${database}`);
+      await target.sql(`CREATE TABLE ${database}.${name} ${definition}`);
+    },
+    hasRows: (columns, expected, from) => until(async () => expect(await target.rows(columns, from)).toEqual(expected)),
+  };
+}
+
+/** What `run` prints. */
+export const counts = (some) => ({
+  read: 0,
+  written: 0,
+  duplicates: 0,
+  filtered: 0,
+  dead_letters: 0,
+  waiting: 0,
+  expired: 0,
+  ...some,
+});
