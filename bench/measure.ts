@@ -20,12 +20,17 @@ const REPORT_USAGE =
   'data:text/javascript,process.on("exit", () => console.error(JSON.stringify(process.resourceUsage())))';
 
 /** Times a built script from start to exit. */
-export async function measure(script: string, args: string[], feed: Feed = { path: "/dev/null" }): Promise<Measure> {
+export async function measure(
+  script: string,
+  args: string[],
+  feed: Feed = { path: "/dev/null" },
+  environment = {},
+): Promise<Measure> {
   const path = fileURLToPath(new URL(script, import.meta.url));
   const line = feed.pipedTimes ? `cat ${'"$INPUT" '.repeat(feed.pipedTimes)}| "$@"` : '"$@" < "$INPUT"';
   const startMs = performance.now();
   const child = spawn("sh", ["-c", line, "sh", process.execPath, "--import", REPORT_USAGE, path, ...args], {
-    env: { ...process.env, INPUT: feed.path },
+    env: { ...process.env, ...environment, INPUT: feed.path },
     stdio: ["ignore", "pipe", "pipe"],
   });
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
@@ -43,4 +48,9 @@ export function cpuSecondsOf(pid: number | undefined): number {
   if (process.platform !== "linux") return Number.NaN;
   const [userTicks, systemTicks] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
   return (Number(userTicks) + Number(systemTicks)) / 100;
+}
+
+export function residentMegabytesOf(pid: number | undefined): number {
+  if (process.platform !== "linux") return Number.NaN;
+  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
 }

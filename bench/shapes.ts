@@ -73,8 +73,8 @@ export function catalogOf(shape: Shape, mode: "append" | "append_dedup"): object
 const START_MS = Date.UTC(2026, 0, 1);
 const STATE_EVERY = 10_000;
 
-/** Every sixth record has the id of one of the last thousand. The same seed gives the same file. */
-function* messages(shape: Shape, seed: number): Generator<string> {
+/** Makes a shape's records, in order. Every sixth has the id of one of the last thousand. The same seed gives the same. */
+export function recordMaker(shape: Shape, seed: number): (index: number) => object {
   let state = seed;
   const below = (limit: number) => {
     state = (state * 48_271) % 2_147_483_647;
@@ -101,10 +101,15 @@ function* messages(shape: Shape, seed: number): Generator<string> {
     }),
     array: () => Array.from({ length: 1 + below(5) }, () => ({ sku: word(), quantity: below(9), price: number() })),
   };
+  return (index) => Object.fromEntries(shape.fields.map(([name, kind]) => [name, makers[kind](index)]));
+}
+
+function* messages(shape: Shape, seed: number): Generator<string> {
+  const recordAt = recordMaker(shape, seed);
   for (let first = 0; first < shape.records; first += STATE_EVERY) {
     const lines: string[] = [];
     for (let index = first; index < Math.min(shape.records, first + STATE_EVERY); index++) {
-      const data = Object.fromEntries(shape.fields.map(([name, kind]) => [name, makers[kind](index)]));
+      const data = recordAt(index);
       lines.push(
         JSON.stringify({ type: "RECORD", record: { stream: "events", data, emitted_at: START_MS + (index >> 4) } }),
       );

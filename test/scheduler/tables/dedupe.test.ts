@@ -1,0 +1,73 @@
+import { expect, test } from "vitest";
+import { range, seeded } from "../../support/messages.ts";
+import { counts, kafkaPipeline } from "../../support/scheduler.ts";
+
+const DEDUPE = { mode: "dedupe", primary_key: ["id"] };
+
+test.for([
+  ["by arrival", {}],
+  ["by cursor", { cursor: "version" }],
+  [
+    "by cursor, with rows that move and soft deletes",
+    { cursor: "version", order_by: "place", partition_by: "place", cdc_deletes: "soft" },
+  ],
+  ["by arrival, with rows that move", { order_by: "place" }],
+])("the last version wins %s, a tombstone deletes, and a later write revives", async ([, layout], context) => {
+  const { topic, run, rows, sql, database } = await kafkaPipeline(context, {
+    topic: { partitions: 3 },
+    destination: { ...DEDUPE, ...layout, batch: { max_rows: 40 } },
+  });
+  const below = seeded(5);
+  const live = new Map();
+  for (const round of range(2)) {
+    const messages = range(200, round * 200).map((version) => {
+      const id = below(30);
+      const value = version > 0 && below(4) === 0 ? null : { id, version, place: below(3) };
+      if (value) live.set(id, [id, version]);
+      else live.delete(id);
+      return { key: below(2) ? String(id) : JSON.stringify({ id }), partition: id % 3, value };
+    });
+    await topic.sendMessages(messages);
+    expect(await run()).toMatchObject({ read: 200, dead_letters: 0, duplicates: 0 });
+    expect(await rows("toInt32(id), toInt32(version)", "events_current")).toEqual(
+      [...live.values()].sort(([a], [b]) => a - b),
+    );
+    await sql(`OPTIMIZE TABLE ${database}.events FINAL`);
+  }
+});
+
+test("a batch of tombstones alone deletes, and records or tombstones with no key are dead letters", async (context) => {
+  const { topic, run, rows, deadLetters, types } = await kafkaPipeline(context, { destination: DEDUPE });
+  await topic.send([{ other: 1 }, { id: "a", n: 1 }, { id: "b", n: 2 }]);
+  await run();
+  await topic.sendMessages([{ key: '"a"', value: null }, { value: null }, { key: '{"other":1}', value: null }]);
+  expect(await run()).toEqual(counts({ read: 3, written: 1, dead_letters: 2, tombstones: 3 }));
+  expect(await rows("id", "events FINAL")).toEqual([["b"]]);
+  expect(await types()).toEqual({ id: "String", n: "Nullable(Int64)" });
+  expect((await deadLetters()).map(({ reason }) => reason)).toEqual([
+    'it lacks "id", of the primary key',
+    "it is a tombstone with no key",
+    'it is a tombstone, and it lacks "id", of the primary key',
+  ]);
+});
+
+test("a replayed dead letter does not beat the version that came after it", async (context) => {
+  const { topic, run, rows, ask } = await kafkaPipeline(context, {
+    destination: DEDUPE,
+    source: { fields: { n: "int" } },
+  });
+  await topic.send([
+    { id: 1, n: 1 },
+    { id: 1, n: "old" },
+    { id: 1, n: 3 },
+    { id: 2, n: 1 },
+    { id: 2, n: "new" },
+  ]);
+  await run();
+  await run({ source: { fields: { n: "string" } } });
+  await ask("dead-letters", "events", "replay");
+  expect(await rows("id, n", "events FINAL")).toEqual([
+    ["1", "3"],
+    ["2", "new"],
+  ]);
+});
