@@ -8,6 +8,8 @@ COPY package.json package-lock.json tsconfig.json rolldown.config.js ./
 RUN npm pkg delete optionalDependencies && npm ci --ignore-scripts
 COPY spec spec
 COPY connector connector
+COPY scheduler scheduler
+COPY migrations migrations
 # Types are checked in CI, where the engines' own types are installed.
 RUN npx tsc --noCheck && npx rolldown -c && npm prune --omit=dev --ignore-scripts
 

@@ -108,7 +108,7 @@ async function preload(shape: Shape): Promise<number> {
       "-X",
       "linger.ms=20",
       "-X",
-      "enable.idempotence=true",
+      "max.in.flight=1",
     ],
     { stdio: ["pipe", "inherit", "inherit"] },
   );

@@ -1,7 +1,7 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createClient } from "@clickhouse/client";
+import { ClickHouseLogLevel, createClient } from "@clickhouse/client";
 import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
 import { startKafka, startPostgres } from "../tools/servers.ts";
 
@@ -22,7 +22,13 @@ export async function openStand() {
     startPostgres(),
   ]);
   const { host, port, username, password } = clickhouse.connection;
-  const client = createClient({ url: `http://${host}:${port}`, username, password, request_timeout: 600_000 });
+  const client = createClient({
+    url: `http://${host}:${port}`,
+    username,
+    password,
+    request_timeout: 600_000,
+    log: { level: ClickHouseLogLevel.OFF },
+  });
   let pipelines = 0;
   return {
     directory,

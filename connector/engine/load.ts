@@ -3,6 +3,8 @@ import type { TableWriter } from "./table-writer.ts";
 
 // The scanner and the encoders are many small functions. With room to inline them, a record takes a tenth less time.
 setFlagsFromString("--max-inlined-bytecode-size-cumulative=2500");
+// The heap is small beside the buffers that pass through it, and was otherwise collected whole for every 20 MB of them.
+setFlagsFromString("--heap-growing-percent=300");
 
 export interface Source<Chunk, Position> {
   /** Must wait on the event loop between chunks, or it starves the sockets of the batch being stored. */
@@ -120,6 +122,7 @@ export async function load<Chunk, Position>(
     for (let next = await whileSealing(chunks.next()); !next.done; next = await whileSealing(chunks.next())) {
       for (const end of source.encode(next.value)) {
         unsealed = { end, timer: unsealed?.timer ?? setTimeout(onDue, limits.delayMsMax) };
+        for (const table of tables) table.prepare();
         if (isFull()) await seal();
       }
     }

@@ -3,7 +3,7 @@ import { RowBatch } from "./records/row-batch.ts";
 import { RowIds } from "./records/row-ids.ts";
 
 export interface Sink {
-  /** Does what it can for a batch while the one before is still on its way. */
+  /** Does what it can for the rows so far, while they are in the cache and the batch before is still on its way. */
   prepare(batch: RowBatch): void;
   /**
    * Resolves once the rows are durable, or counted in `batch.duplicates`. It uses the batch up. `earlier` resolves once
@@ -56,7 +56,7 @@ export class TableWriter {
     this.batch.endRow();
   }
 
-  /** No row may be added between this and `seal`. Batches are filtered in order, so this waits its turn. */
+  /** Batches are filtered in order, so this waits its turn. */
   prepare(): void {
     if (!this.storing || this.storing.isFiltered) this.sink.prepare(this.batch);
   }

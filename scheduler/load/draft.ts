@@ -30,6 +30,8 @@ export class Draft {
   /** Whether it should be committed without waiting for more. */
   isUrgent = false;
   needsSpool = false;
+  /** Otherwise a chunk is let go at once, unless it is to be spooled. */
+  keepsRecords = true;
   private sourceBytes = 0;
   private deadBytes = 0;
   private readonly slices: Slice[] = [];
@@ -76,7 +78,6 @@ export class Draft {
     return { timeMs, uuid: `${uuid.slice(0, 20)}${hex.slice(0, 3)}-${hex.slice(3, 15)}` };
   }
 
-  /** Call it once the records have been counted as read. */
   take(chunk: Chunk, from: number, to: number): void {
     const { starts, ends, timesMs, origin } = chunk;
     let { digest } = this;
@@ -88,7 +89,7 @@ export class Draft {
     }
     this.digest = digest;
     this.sourceBytes += bytes;
-    this.slices.push({ chunk, from, to });
+    if (this.keepsRecords || !origin?.rangeOf) this.slices.push({ chunk, from, to });
     if (this.isRepeat) return;
     if (origin) this.intent.positions[origin.source] = origin.positionAt(to);
     if (chunk instanceof KeptChunk) this.intent.replayedIds.push(...chunk.ids.slice(from, to));

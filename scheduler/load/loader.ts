@@ -166,7 +166,11 @@ export class Loader {
     let from = first;
     if (!this.filling) this.context.onRead();
     do {
-      if (!this.filling || this.filling.isSealed) this.filling = ledger.begin(this.version);
+      if (!this.filling || this.filling.isSealed) {
+        this.filling = ledger.begin(this.version);
+        // A refused row needs its record, and one source that must be spooled takes the others along.
+        this.filling.keepsRecords = this.context.isScreening() || this.targets.size > 1;
+      }
       const draft = this.filling;
       const to = input.add(chunk, from, draft, rowsMax);
       draft.take(chunk, from, to);

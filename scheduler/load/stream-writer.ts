@@ -13,7 +13,8 @@ const ORDINAL_BITS = 22;
 
 /** What a stream adds to a batch besides its rows. */
 export interface StreamPart {
-  /** For each row, the number of its record in the batch. */
+  hasRows: boolean;
+  /** For each row, the number of its record in the batch, if the batch keeps its records. */
   ordinals: number[];
   tombstones: RowBatch | undefined;
 }
@@ -52,7 +53,7 @@ export class StreamWriter {
   partOf(draft: Draft): StreamPart {
     let part = this.parts.get(draft);
     if (!part) {
-      part = { ordinals: [], tombstones: undefined };
+      part = { hasRows: false, ordinals: [], tombstones: undefined };
       this.parts.set(draft, part);
     }
     return part;
@@ -80,7 +81,7 @@ export class StreamWriter {
           if (this.hasArrival) writeArrival(chunk, index, draft, out);
           rows.encoder.writeClaim(rows.reader.input, claims, chunk.timesMs[index]);
           writer.endRow();
-          part.ordinals.push(counts.read);
+          if (draft.keepsRecords) part.ordinals.push(counts.read);
           counts.ignored_values += rows.ignoredValues;
         } else out.length = rowStart;
       }
@@ -91,6 +92,7 @@ export class StreamWriter {
       if (outcome !== undefined) draft.bury(chunk, index, counts.read, outcome);
       counts.read++;
     }
+    part.hasRows ||= writer.rowCount > 0;
     counts.keyless += rows.encoder.keyless - keylessBefore;
     return index;
   }

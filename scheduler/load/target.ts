@@ -54,7 +54,7 @@ export class Target implements Sink {
 
   /** Adds to the intent what recovery would need to know of the table. */
   async mark(draft: Draft): Promise<void> {
-    if (this.rowStore && this.input.partOf(draft).ordinals.length > 0)
+    if (this.rowStore && this.input.partOf(draft).hasRows)
       draft.intent.marks[this.stream] = await this.rowStore.marks();
   }
 
@@ -65,8 +65,8 @@ export class Target implements Sink {
 
   /** The load loop stores nothing for a stream that has no rows in a batch. */
   async storeLoneTombstones(draft: Draft): Promise<void> {
-    const { ordinals, tombstones } = this.input.partOf(draft);
-    if (tombstones && ordinals.length === 0) await this.store(new RowBatch([]));
+    const { hasRows, tombstones } = this.input.partOf(draft);
+    if (tombstones && !hasRows) await this.store(new RowBatch([]));
   }
 
   async store(rows: RowBatch): Promise<void> {
@@ -75,7 +75,7 @@ export class Target implements Sink {
     const { intent, counts } = draft;
     const { tombstones } = this.input.partOf(draft);
     const rowStore = this.rowStore as RowStore;
-    const isScreened = context.isScreening() && !rows.isFiltered;
+    const isScreened = context.isScreening();
     await this.dropRefused(rows, draft, isScreened);
     await state?.window.dropDuplicates(rows);
     counts.duplicates += rows.duplicates;

@@ -24,7 +24,7 @@ const enum Found {
 }
 
 /**
- * The keys of kept records with their times, in typed arrays: 24 bytes for each, and 11 to 22 of hash table.
+ * The keys of kept records with their times, in typed arrays: 24 bytes for each, and at least 11 of hash table.
  *
  * A key's first claim is filed under the key alone, so a new key costs one probe. Its later claims are filed under the
  * key and a bucket of time, which keeps probes short however often a key returns.

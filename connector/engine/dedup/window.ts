@@ -36,6 +36,10 @@ export class DedupWindow {
   /** Every stored claim from this time on is in the index. */
   private floorMs = Number.POSITIVE_INFINITY;
   private held = 0;
+  /** How far back the last batch had to look, and the open one so far. */
+  private neededFromMs = [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
+  /** A batch that has to wait for the store. */
+  private deferred: RowBatch | undefined;
 
   constructor(
     private readonly windowMs: number,
@@ -47,35 +51,45 @@ export class DedupWindow {
 
   /** Every earlier batch must be stored by now. */
   async dropDuplicates(batch: RowBatch): Promise<void> {
+    this.deferred = undefined;
     if (this.tryInMemory(batch)) return;
     const [earliestMs, latestMs] = timeRange(batch);
     await this.recall(batch, earliestMs - this.windowMs + 1, latestMs + this.windowMs);
+    // The rows that passed earlier are not in the store yet, and memory may have been emptied since.
+    this.remember(batch.claims.bytes.subarray(0, batch.filteredCount * Claim.Bytes));
+    this.deferred = undefined;
     this.filter(batch);
   }
 
-  /** Drops the duplicates if memory can tell them all. That needs no earlier batch to be stored yet, only filtered. */
+  /**
+   * Drops the duplicates among the batch's new rows, if memory can tell them all. That needs no earlier batch to be
+   * stored yet, only filtered.
+   */
   tryInMemory(batch: RowBatch): boolean {
-    if (batch.isFiltered) return true;
+    if (batch.isFiltered || batch === this.deferred) return batch.isFiltered;
     const fromMs = timeRange(batch)[0] - this.windowMs + 1;
-    if (!Number.isFinite(fromMs)) return true;
+    const [before, latest] = this.neededFromMs;
+    this.neededFromMs = batch.filteredCount === 0 ? [latest, fromMs] : [before, Math.min(latest, fromMs)];
     this.budget.idle.delete(this);
-    this.makeRoom(batch.rowCount, fromMs);
+    if (Number.isFinite(fromMs)) this.makeRoom(batch.rowCount - batch.filteredCount, Math.min(...this.neededFromMs));
     if (fromMs >= this.floorMs) this.filter(batch);
+    else this.deferred = batch;
     return batch.isFiltered;
   }
 
   private filter(batch: RowBatch): void {
-    const { rowCount } = batch;
+    const { rowCount, filteredCount } = batch;
     const { view, length } = batch.claims;
     const { index } = this;
-    index.reserve(rowCount);
+    if (this.isCrowded(rowCount - filteredCount)) index.reserve(this.roomFor(rowCount - filteredCount, 8));
     batch.keep((row) => {
       const at = row * Claim.Bytes;
-      if (row % PREFETCH_ROWS === 0) index.prefetch(view, at, Math.min(length, at + PREFETCH_ROWS * Claim.Bytes));
+      if ((row - filteredCount) % PREFETCH_ROWS === 0)
+        index.prefetch(view, at, Math.min(length, at + PREFETCH_ROWS * Claim.Bytes));
       return !hasKey(view, at) || index.claim(view, at);
-    });
+    }, filteredCount);
     batch.duplicates += rowCount - batch.rowCount;
-    batch.isFiltered = true;
+    batch.filteredCount = batch.rowCount;
     this.account();
     this.budget.idle.add(this);
   }
@@ -98,9 +112,20 @@ export class DedupWindow {
     this.held = this.index.size;
   }
 
+  /** Room for `count` more claims, and for up to `times` as many in all if the budget would bear that in every window. */
+  private roomFor(count: number, times: number): number {
+    const { size } = this.index;
+    return (size + count) * Math.max(1, Math.min(times, this.budget.claimsMax / (this.budget.held + count))) - size;
+  }
+
+  /** A table that is kept sparse, and grows in large steps, takes a third less time. */
+  private isCrowded(count: number): boolean {
+    return !this.index.hasRoom(this.roomFor(count, 2));
+  }
+
   private makeRoom(count: number, neededFromMs: number): void {
     const isOverBudget = this.budget.held + count > this.budget.claimsMax;
-    if ((isOverBudget || !this.index.hasRoom(count)) && this.index.evictBefore(neededFromMs)) {
+    if ((isOverBudget || this.isCrowded(count)) && this.index.evictBefore(neededFromMs)) {
       this.floorMs = Math.max(this.floorMs, neededFromMs);
       this.account();
     }
@@ -121,12 +146,12 @@ export class DedupWindow {
   private remember(claims: Buffer): void {
     const view = new DataView(claims.buffer, claims.byteOffset, claims.length);
     this.index.reserve(claims.length / Claim.Bytes);
-    for (let at = 0; at < claims.length; at += Claim.Bytes) this.index.add(view, at);
+    for (let at = 0; at < claims.length; at += Claim.Bytes) if (hasKey(view, at)) this.index.add(view, at);
   }
 
-  private keysBelowFloor({ claims }: RowBatch): Buffer {
+  private keysBelowFloor({ claims, filteredCount }: RowBatch): Buffer {
     const keys = new ByteWriter();
-    for (let at = 0; at < claims.length; at += Claim.Bytes) {
+    for (let at = filteredCount * Claim.Bytes; at < claims.length; at += Claim.Bytes) {
       if (hasKey(claims.view, at) && claimTime(claims.view, at) - this.windowMs < this.floorMs) {
         for (let offset = 0; offset < 16; offset += 4) keys.int32(claims.view.getInt32(at + offset, true));
       }
@@ -135,10 +160,11 @@ export class DedupWindow {
   }
 }
 
-function timeRange({ claims }: RowBatch): [number, number] {
+/** Of the rows that are not filtered yet. */
+function timeRange({ claims, filteredCount }: RowBatch): [number, number] {
   let earliestMs = Number.POSITIVE_INFINITY;
   let latestMs = Number.NEGATIVE_INFINITY;
-  for (let at = 0; at < claims.length; at += Claim.Bytes) {
+  for (let at = filteredCount * Claim.Bytes; at < claims.length; at += Claim.Bytes) {
     if (!hasKey(claims.view, at)) continue;
     const timeMs = claimTime(claims.view, at);
     if (timeMs < earliestMs) earliestMs = timeMs;

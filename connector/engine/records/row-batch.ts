@@ -12,7 +12,8 @@ export class RowBatch {
   lane: Lane = 0;
   /** How many rows the window has dropped. */
   duplicates = 0;
-  isFiltered = false;
+  /** How many of the rows have passed the window. */
+  filteredCount = 0;
   /** Row i lies from bounds[i] to bounds[i + 1]. */
   bounds = new Uint32Array(64);
 
@@ -25,6 +26,10 @@ export class RowBatch {
     for (const { name } of columns) this.out.string(name);
     for (const { type } of columns) this.out.string(type);
     this.bounds[0] = this.out.length;
+  }
+
+  get isFiltered(): boolean {
+    return this.filteredCount >= this.rowCount;
   }
 
   endRow(): void {
@@ -46,15 +51,15 @@ export class RowBatch {
     return this.idOf(0).slice(-ID_SUFFIX_LENGTH);
   }
 
-  /** Drops the rows that `isKept` refuses. It is asked once for each row, in order, while that row is still in place. */
-  keep(isKept: (row: number) => boolean): void {
+  /** Drops the rows that `isKept` refuses. It is asked once for each from `first` on, in order, while that row is still in place. */
+  keep(isKept: (row: number) => boolean, first = 0): void {
     const { bounds, rowCount, out, claims } = this;
     const hasClaims = claims.length > 0;
-    claims.length = 0;
-    let kept = 0;
-    let runStart = bounds[0];
+    if (hasClaims) claims.length = first * Claim.Bytes;
+    let kept = first;
+    let runStart = bounds[first];
     let gap = 0;
-    for (let row = 0; row < rowCount; row++) {
+    for (let row = first; row < rowCount; row++) {
       if (isKept(row)) {
         if (hasClaims) claims.copyWords(claims.view, row * Claim.Bytes, Claim.Bytes);
         bounds[kept++] = bounds[row] - gap;
@@ -90,7 +95,7 @@ export class RowBatch {
   clear(): void {
     this.rowCount = 0;
     this.duplicates = 0;
-    this.isFiltered = false;
+    this.filteredCount = 0;
     this.claims.length = 0;
     this.out.length = this.bounds[0];
   }

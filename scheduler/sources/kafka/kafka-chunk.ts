@@ -85,7 +85,10 @@ export class KafkaChunk implements Chunk {
     // A partition with more to fetch may hold the earliest record of all.
     const isBlocked = readers.some((reader) => !reader.hasHead && reader.isBehind);
     const heap = isBlocked ? [] : readers.filter(({ isReady }) => isReady).sort((a, b) => (comesBefore(a, b) ? -1 : 1));
-    const capacity = heap.length > 0 ? RECORDS_MAX : 0;
+    const capacity =
+      heap.length > 0
+        ? Math.min(RECORDS_MAX, 64 + Math.floor(BYTES_MAX / Math.max(1, heap[0].valueEnd - heap[0].keyAt)))
+        : 0;
     const memory = new ArrayBuffer(capacity * 32);
     [this.timesMs, this.offsets] = [0, 8].map((at) => new Float64Array(memory, capacity * at, capacity));
     [this.starts, this.ends, this.keysAt, this.partitions] = [16, 20, 24, 28].map(
@@ -104,7 +107,7 @@ export class KafkaChunk implements Chunk {
   private merge(heap: PartitionReader[]): void {
     const { inputs, starts, ends, timesMs, keysAt, partitions, offsets } = this;
     let count = 0;
-    for (let bytes = 0; heap.length > 0 && count < RECORDS_MAX && bytes < BYTES_MAX; ) {
+    for (let bytes = 0; heap.length > 0 && count < starts.length && bytes < BYTES_MAX; ) {
       const reader = heap[0];
       inputs.push(reader.input);
       starts[count] = reader.valueStart;

@@ -5,10 +5,12 @@ import { connect, isIP, type Socket } from "node:net";
 import { connect as connectSecurely } from "node:tls";
 import type { Broker, Cluster, ISocketFactory, KafkaJSProtocolError } from "kafkajs";
 import type { KafkaConfig } from "../../../spec/kafka.ts";
+import { FrameReader } from "./frame-reader.ts";
 
 const internal = (path: string) => createRequire(import.meta.url)(`kafkajs/src/${path}`);
 const KafkaCluster = internal("cluster");
 const RequestQueue = internal("network/requestQueue");
+const Connection = internal("network/connection");
 const Encoder = internal("protocol/encoder");
 const Decoder = internal("protocol/decoder");
 const { createErrorFromCode } = internal("protocol/error");
@@ -19,6 +21,13 @@ const { requests, lookup } = internal("protocol/requests");
 const { scheduleCheckPendingRequests } = RequestQueue.prototype;
 RequestQueue.prototype.scheduleCheckPendingRequests = function () {
   if (this.pending.length > 0) scheduleCheckPendingRequests.call(this);
+};
+
+// It keeps an empty piece from the last response, and would copy the next to join the two.
+const { processData } = Connection.prototype;
+Connection.prototype.processData = function (frame: Buffer) {
+  this.chunks = [];
+  processData.call(this, frame);
 };
 
 const enum Api {
@@ -163,12 +172,17 @@ export class KafkaConnection {
     const { verify = true, ...certificates } = typeof tls === "object" ? tls : {};
     const socketFactory: ISocketFactory = ({ host, port, onConnect }) => {
       if (this.isDestroyed) throw new Error("The connection is closed.");
-      const socket = tls
+      const onread = new FrameReader(
+        (frame) => socket.emit("data", frame),
+        (error) => socket.destroy(error),
+      );
+      const address = { host, port, onread };
+      const socket: Socket = tls
         ? connectSecurely(
-            { host, port, servername: isIP(host) ? undefined : host, rejectUnauthorized: verify, ...certificates },
+            { ...address, servername: isIP(host) ? undefined : host, rejectUnauthorized: verify, ...certificates },
             onConnect,
           )
-        : connect({ host, port }, onConnect);
+        : connect(address, onConnect);
       this.sockets.add(socket);
       return socket
         .setNoDelay()

@@ -6,7 +6,7 @@ import type { TopicState } from "./kafkajs.ts";
 import { PartitionReader } from "./partition-reader.ts";
 import { Edge, type Topic } from "./topic.ts";
 
-const ROUND_BYTES = 8 * 2 ** 20;
+const ROUND_BYTES = 4 * 2 ** 20;
 const PARTITION_BYTES_MIN = 2 ** 18;
 /** With more partitions, each gets a copy of its bytes: one that waits its turn would pin a whole response. */
 const SHARING_PARTITIONS_MAX = 8;

@@ -53,6 +53,9 @@ async function keptByWindow(batches, windowMs, claimsMax) {
       batch.out.text("x".repeat(Math.abs(event.time) % 5));
       for (const byte of claimOf(event)) for (const out of [batch.out, batch.claims]) out.byte(byte);
       batch.endRow();
+      if (event.time % 7 === 0) window.tryInMemory(batch);
+      // As when another window needs the memory.
+      if (event.time % 997 === 13) window.forget();
     }
     if (events.length % 2 === 0) window.tryInMemory(batch);
     await window.dropDuplicates(batch);
