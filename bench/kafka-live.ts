@@ -1,18 +1,16 @@
 // How `scheduler serve` behaves over time: its delay at a steady rate, its cost at rest, and its memory when held up.
-import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import kafkajs from "kafkajs";
 // It stops the idle timer of kafkajs, here too.
 import "../scheduler/sources/kafka/kafkajs.ts";
 import { cpuSecondsOf, residentMegabytesOf } from "./measure.ts";
 import { whole } from "./report.ts";
 import { recordMaker, type Shape } from "./shapes.ts";
-import { SCHEDULER, type Stand } from "./stand.ts";
+import { type Stand, startScheduler } from "./stand.ts";
 
 const RATE = 10_000;
 const LIVE_SECONDS = 20;
@@ -21,21 +19,19 @@ const PARTITIONS = 4;
 const IDLE_SECONDS = 20;
 const SLOW_INSERT_MS = 1500;
 
-const start = (args: string[], environment: object) =>
-  spawn(process.execPath, [fileURLToPath(new URL(SCHEDULER, import.meta.url)), ...args], {
-    env: { ...process.env, ...environment },
-    stdio: "ignore",
-  });
-
-async function stop(child: ChildProcess, stand: Stand): Promise<void> {
-  if (child.kill("SIGTERM")) await once(child, "exit");
+async function stop(scheduler: ReturnType<typeof startScheduler>, stand: Stand): Promise<void> {
+  await scheduler.stop();
   await stand.command("DROP DATABASE IF EXISTS bench SYNC");
 }
 
 /** A record's delay runs from when it is handed to the producer until a query counts it. */
-export async function measureLive(stand: Stand, shape: Shape, source: object): Promise<void> {
-  const topic = "live";
-  const producer = new kafkajs.Kafka({ brokers: [stand.broker], logLevel: kafkajs.logLevel.NOTHING }).producer({
+export async function measureLive(
+  stand: Stand,
+  shape: Shape,
+  source: { kafka: { brokers: string[]; topic: string } },
+): Promise<void> {
+  const { brokers, topic } = source.kafka;
+  const producer = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).producer({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
   });
   await producer.connect();
@@ -54,7 +50,7 @@ export async function measureLive(stand: Stand, shape: Shape, source: object): P
       .catch(() => []);
   await send(PARTITIONS);
   // With the embedded store, the slower of the two.
-  const serve = start(["serve", "--port", "0", await stand.pipeline(topic, source)], {
+  const serve = startScheduler(["serve", "--port", "0", await stand.pipeline(source)], {
     DATABASE_URL: "",
     WEIR_DATA_DIR: join(stand.directory, "live"),
   });
@@ -83,14 +79,14 @@ export async function measureLive(stand: Stand, shape: Shape, source: object): P
   );
 
   await sleep(5000);
-  const cpuBefore = cpuSecondsOf(serve.pid);
+  const cpuBefore = cpuSecondsOf(serve.child.pid);
   await sleep(IDLE_SECONDS * 1000);
-  console.log(`Idle: ${(((cpuSecondsOf(serve.pid) - cpuBefore) / IDLE_SECONDS) * 100).toFixed(1)}% of a core`);
+  console.log(`Idle: ${(((cpuSecondsOf(serve.child.pid) - cpuBefore) / IDLE_SECONDS) * 100).toFixed(1)}% of a core`);
   await stop(serve, stand);
 }
 
 /** Reads a backlog through a proxy that holds each insert up. */
-export async function measureSlowServer(stand: Stand, topic: string): Promise<void> {
+export async function measureSlowServer(stand: Stand, source: object): Promise<void> {
   const { connection } = stand.clickhouse;
   const proxy = createServer(async (incoming, outgoing) => {
     if (incoming.url?.includes("query=INSERT")) await sleep(SLOW_INSERT_MS);
@@ -102,10 +98,10 @@ export async function measureSlowServer(stand: Stand, topic: string): Promise<vo
   });
   await once(proxy.listen(0, connection.host), "listening");
   const clickhouse = { ...connection, port: String((proxy.address() as AddressInfo).port) };
-  const run = start(["run", await stand.pipeline(topic, {}, { clickhouse })], stand.environment);
+  const run = startScheduler(["run", await stand.pipeline(source, { clickhouse })], stand.environment);
   const megabytes: string[] = [];
-  for (await sleep(5000); megabytes.length < 6 && run.exitCode === null; await sleep(5000))
-    megabytes.push(whole(residentMegabytesOf(run.pid)));
+  for (await sleep(5000); megabytes.length < 6 && run.child.exitCode === null; await sleep(5000))
+    megabytes.push(whole(residentMegabytesOf(run.child.pid)));
   console.log(`\nWith each insert held up for ${SLOW_INSERT_MS} ms, memory every 5 s: ${megabytes.join(", ")} MB`);
   await stop(run, stand);
   proxy.close().closeAllConnections();

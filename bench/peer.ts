@@ -28,7 +28,6 @@ const fields = SHAPES.find(({ name }) => name === shapeName)?.fields ?? [];
 const columns = fields.map(([name, kind]) => `${name} Nullable(${TYPES[kind] ?? "String"})`).join(", ");
 const table = `${database}.events`;
 
-await client.command({ query: `CREATE DATABASE ${database}` });
 await client.command({
   query: `CREATE TABLE ${table} (_airbyte_raw_id String, _airbyte_extracted_at DateTime64(3), _airbyte_meta String,
     _airbyte_generation_id UInt32, ${columns}) ENGINE = MergeTree ORDER BY _airbyte_extracted_at

@@ -121,3 +121,16 @@ function* messages(shape: Shape, seed: number): Generator<string> {
 
 export const writeMessages = (shape: Shape, seed: number, path: string) =>
   pipeline(messages(shape, seed), createWriteStream(path, { flush: true }));
+
+/** The records alone, as JSON Lines. */
+export function* recordLines(shape: Shape, seed: number): Generator<string> {
+  const recordAt = recordMaker(shape, seed);
+  for (let first = 0; first < shape.records; first += 1000) {
+    yield Array.from(
+      { length: Math.min(1000, shape.records - first) },
+      (_, index) => `${JSON.stringify(recordAt(first + index))}\n`,
+    ).join("");
+  }
+}
+
+export const uniqueCount = ({ records }: Shape) => records - Math.floor(records / 6);

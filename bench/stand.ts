@@ -1,9 +1,13 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { ClickHouseLogLevel, createClient } from "@clickhouse/client";
 import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
-import { startKafka, startPostgres } from "../tools/servers.ts";
+import { startPostgres } from "../tools/servers.ts";
+import type { FieldKind, Shape } from "./shapes.ts";
 
 export const SCHEDULER = "../bin/scheduler.js";
 
@@ -11,16 +15,30 @@ export const SCHEDULER = "../bin/scheduler.js";
 const KAFKA_ENGINE_CONFIG = `<kafka>
   <fetch_queue_backoff_ms>10</fetch_queue_backoff_ms><fetch_wait_max_ms>50</fetch_wait_max_ms>
   <queued_min_messages>200000</queued_min_messages><auto_offset_reset>earliest</auto_offset_reset>
-</kafka><kafka_consumers_pool_ttl_ms>60000</kafka_consumers_pool_ttl_ms>`;
+</kafka>`;
 
-/** The three servers, and pipelines between them. */
-export async function openStand() {
+const TYPES: Partial<Record<FieldKind, string>> = {
+  id: "Int64",
+  integer: "Int64",
+  number: "Float64",
+  boolean: "Bool",
+  timestamp: "DateTime64(6)",
+};
+export const columnsOf = ({ fields }: Shape) =>
+  fields.map(([name, kind]) => `${name} ${TYPES[kind] ?? "String"}`).join(", ");
+
+export function startScheduler(args: string[], environment: object) {
+  const child = spawn(process.execPath, [fileURLToPath(new URL(SCHEDULER, import.meta.url)), ...args], {
+    env: { ...process.env, ...environment },
+    stdio: "ignore",
+  });
+  const exited = once(child, "exit");
+  return { child, stop: () => child.kill("SIGTERM") && exited };
+}
+
+export async function openClickHouse() {
   const directory = await mkdtemp(join(tmpdir(), "weir-bench-"));
-  const [clickhouse, kafka, postgres] = await Promise.all([
-    startEmbeddedClickHouse({ directory, configXml: KAFKA_ENGINE_CONFIG }),
-    startKafka(),
-    startPostgres(),
-  ]);
+  const clickhouse = await startEmbeddedClickHouse({ directory, configXml: KAFKA_ENGINE_CONFIG });
   const { host, port, username, password } = clickhouse.connection;
   const client = createClient({
     url: `http://${host}:${port}`,
@@ -29,36 +47,50 @@ export async function openStand() {
     request_timeout: 600_000,
     log: { level: ClickHouseLogLevel.OFF },
   });
-  let pipelines = 0;
+  const cells = async (query: string) =>
+    (await client.query({ query, format: "JSONCompactEachRow" })).json<unknown[]>();
   return {
     directory,
     clickhouse,
-    broker: kafka.broker,
-    environment: { DATABASE_URL: postgres.url, WEIR_DATA_DIR: directory },
+    cells,
     command: (query: string) => client.command({ query }),
-    rows: async (query: string) =>
-      (await (await client.query({ query, format: "JSONCompactEachRow" })).json<unknown[]>()).map((cells) =>
-        cells.map(Number),
+    rows: async (query: string) => (await cells(query)).map((row) => row.map(Number)),
+    async close() {
+      await client.close();
+      await clickhouse.stop();
+      await rm(directory, { recursive: true });
+    },
+  };
+}
+
+/** ClickHouse and the scheduler's store, and pipelines into the database bench. */
+export async function openStand() {
+  const [server, postgres] = await Promise.all([openClickHouse(), startPostgres()]);
+  let pipelines = 0;
+  return {
+    ...server,
+    environment: { DATABASE_URL: postgres.url, WEIR_DATA_DIR: server.directory },
+    /** The cheapest table that there is, for a peer. */
+    createTable: (shape: Shape) =>
+      server.command(
+        `CREATE TABLE bench.events (${columnsOf(shape)}) ENGINE = MergeTree ORDER BY tuple() SETTINGS merge_selector_base = 20`,
       ),
-    /** A new pipeline into bench.events. Returns its file. */
-    async pipeline(topic: string, source: object = {}, destination: object = {}): Promise<string> {
-      const path = join(directory, "pipeline.json");
-      const sources = [{ name: "events", kafka: { brokers: [kafka.broker], topic }, ...source }];
+    /** A new pipeline. Returns its file. */
+    async pipeline(source: object, destination: object = {}, more: object = {}): Promise<string> {
+      const path = join(server.directory, "pipeline.json");
+      const clickhouse = server.clickhouse.connection;
       await writeFile(
         path,
         JSON.stringify({
           name: `bench${++pipelines}`,
-          sources,
-          destination: { clickhouse: clickhouse.connection, database: "bench", ...destination },
+          sources: [{ name: "events", ...source }],
+          destination: { clickhouse, database: "bench", ...destination },
+          ...more,
         }),
       );
       return path;
     },
-    async close() {
-      await client.close();
-      await Promise.all([clickhouse, kafka, postgres].map((server) => server.stop()));
-      await rm(directory, { recursive: true });
-    },
+    close: () => Promise.all([server.close(), postgres.stop()]),
   };
 }
 

@@ -1,75 +1,67 @@
-// `npm start`: loads generated events through `connector write` into an embedded ClickHouse, and reads them back.
-import { spawnSync } from "node:child_process";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+// `npm start`: loads generated events through the scheduler, on its embedded store and ClickHouse, and reads them back.
+import { execFileSync } from "node:child_process";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { createClient } from "@clickhouse/client";
-import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded.ts";
 
 const EVENTS = 250_000;
 const pathTo = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 const format = (count: number) => Math.round(count).toLocaleString("en-US");
 
 /** Every sixth event repeats the one before it. */
-function generate(): { messages: string; repeats: number } {
+function generate(): { lines: string; repeats: number } {
   const lines: string[] = [];
-  const emitted_at = Date.now();
+  const nowMs = Date.now();
   let repeats = 0;
   for (let index = 0; index < EVENTS; index++) {
     if (index % 6 === 1) repeats++;
     const id = index - repeats;
-    const data = {
-      id,
-      user: `user-${id % 997}`,
-      amount: (id % 10_000) / 100,
-      created_at: new Date(emitted_at - id).toISOString(),
-    };
-    lines.push(JSON.stringify({ type: "RECORD", record: { stream: "events", data, emitted_at } }));
+    lines.push(
+      JSON.stringify({
+        id,
+        user: `user-${id % 997}`,
+        amount: (id % 10_000) / 100,
+        created_at: new Date(nowMs - id).toISOString(),
+      }),
+    );
   }
-  return { messages: lines.join("\n"), repeats };
+  return { lines: lines.join("\n"), repeats };
 }
 
 const directory = await mkdtemp(join(tmpdir(), "weir-demo-"));
-const server = await startEmbeddedClickHouse({ directory });
+const env = {
+  ...process.env,
+  DATABASE_URL: "",
+  WEIR_DATA_DIR: directory,
+  EVENTS_FILE: join(directory, "events.jsonl"),
+};
+const scheduler = (...args: string[]) =>
+  JSON.parse(
+    execFileSync(process.execPath, [pathTo("../bin/scheduler.js"), ...args, "--json"], {
+      env,
+      encoding: "utf8",
+      stdio: "pipe",
+    }),
+  );
 try {
-  const { host, port, username, password } = server.connection;
-  const configPath = join(directory, "config.json");
-  const config = JSON.parse(await readFile(pathTo("../../examples/config.json"), "utf8"));
-  await writeFile(configPath, JSON.stringify({ ...config, ...server.connection }));
-  const { messages, repeats } = generate();
+  const { lines, repeats } = generate();
+  await writeFile(env.EVENTS_FILE, lines);
   console.log(`Generated ${format(EVENTS)} events, ${format(repeats)} of them repeats.`);
 
-  const input = Buffer.from(messages);
-  const command = [
-    pathTo("../bin/connector.js"),
-    "write",
-    "--config",
-    configPath,
-    "--catalog",
-    pathTo("../../examples/catalog.json"),
-  ];
-  const startMs = performance.now();
-  const { status, stdout, stderr } = spawnSync(process.execPath, command, { input, encoding: "utf8" });
-  const seconds = (performance.now() - startMs) / 1000;
-  if (status !== 0) throw new Error(`connector write failed:\n${stdout}${stderr}`);
+  const { read, written, duplicates } = scheduler("run", pathTo("../../examples/events.yaml"));
+  const seconds = scheduler("runs", "events")[0].duration_ms / 1000;
   console.log(
-    `Loaded them in ${seconds.toFixed(2)} s, start-up included: ${format(EVENTS / seconds)} events a second.`,
+    `Ran examples/events.yaml: ${format(read)} read, ${format(written)} written, ${format(duplicates)} duplicates.`,
+  );
+  console.log(
+    `That took ${seconds.toFixed(2)} s, ClickHouse's start included: ${format(read / seconds)} events a second.`,
   );
 
-  const client = createClient({ url: `http://${host}:${port}`, username, password });
-  const result = await client.query({
-    query: "SELECT count() AS rows, uniqExact(id) AS ids FROM events",
-    format: "JSONEachRow",
-  });
-  const [counts] = await result.json<{ rows: string; ids: string }>();
-  await client.close();
+  const counts = scheduler("sql", "SELECT count() AS rows, uniqExact(id) AS ids FROM events");
   const [rows, ids] = [Number(counts.rows), Number(counts.ids)];
-  console.log(
-    `Read back ${format(rows)} rows with ${format(ids)} distinct ids: ${format(EVENTS - rows)} duplicates dropped.`,
-  );
+  console.log(`Read back ${format(rows)} rows with ${format(ids)} distinct ids.`);
   if (rows !== EVENTS - repeats || ids !== rows) throw new Error("The table does not hold each event once.");
 } finally {
-  await server.stop();
   await rm(directory, { recursive: true });
 }

@@ -7,6 +7,11 @@ const STATEMENTS = [
     name text not null unique,
     version integer not null default 0,
     is_served boolean not null default false,
+    schedule json,
+    due_at timestamptz,
+    retry_at timestamptz,
+    is_sync_asked boolean not null default false,
+    failures integer not null default 0,
     pause json,
     tolerates_failures boolean not null default false,
     owner json,
@@ -60,10 +65,28 @@ const STATEMENTS = [
     status text not null default 'running',
     counts json not null default '{}',
     error text,
+    log json,
     started_at timestamptz not null default now(),
     ended_at timestamptz
   )`,
   "create index on weir_runs (pipeline, id)",
+  `create table weir_inbox (
+    id bigint generated always as identity primary key,
+    pipeline uuid not null references weir_pipelines on delete cascade,
+    source text not null,
+    delivery bigint,
+    stream text,
+    bytes bytea not null
+  )`,
+  "alter table weir_inbox alter bytes set storage external",
+  "create index on weir_inbox (pipeline, source, delivery, id)",
+  `create table weir_source_secrets (
+    pipeline uuid references weir_pipelines on delete cascade,
+    source text,
+    sealed text not null,
+    primary key (pipeline, source)
+  )`,
+  "create table weir_workers (id text primary key, owner json not null, seen_at timestamptz not null)",
 ];
 
 export async function up(db: Knex): Promise<void> {

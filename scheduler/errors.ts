@@ -1,6 +1,9 @@
 import { OutageError, systemErrorCode, verdictFor } from "../connector/engine/clickhouse/errors.ts";
 
-export type PauseCause = "user" | "schema" | "failures";
+export type PauseCause = "user" | "view" | "schema" | "failures";
+
+/** Any other pause comes back by itself if its cause is still there. */
+export const needsResume = (by: PauseCause | undefined) => by === "user" || by === "view";
 
 /** The pipeline waits for a person. What it has not committed is still in the source. */
 export class PauseError extends Error {
@@ -14,6 +17,9 @@ export class PauseError extends Error {
 
 /** The source no longer has the records at a saved position. */
 export class SourceGapError extends Error {}
+
+/** The pending batch cannot be finished as things are. */
+export class StuckBatchError extends Error {}
 
 export class LeaseLostError extends Error {
   constructor() {

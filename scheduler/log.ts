@@ -6,7 +6,7 @@ export interface Log {
   error(message: string, facts?: object): void;
 }
 
-const logWith = (write: (level: keyof Log, message: string, facts?: object) => void): Log => ({
+export const logWith = (write: (level: keyof Log, message: string, facts?: object) => void): Log => ({
   info: (message, facts) => write("info", message, facts),
   warn: (message, facts) => write("warn", message, facts),
   error: (message, facts) => write("error", message, facts),

@@ -1,10 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
 import { LineCounter, parseDocument } from "yaml";
 import { messageOf } from "../connector/engine/clickhouse/errors.ts";
 import { ConfigError, parse } from "../spec/parse.ts";
 import { type Pipeline, pipelineSchema } from "../spec/pipeline.ts";
-import { type Environment, referencedBy, resolveReferences } from "../spec/references.ts";
+import { type Environment, mapStrings, referencedBy, resolveReferences } from "../spec/references.ts";
+import { nextDueTime } from "./runtime/due-times.ts";
 
 const FILE_BYTES_MAX = 2 ** 20;
 
@@ -36,15 +38,31 @@ export function parsePipelineText(text: string, name: string): unknown {
   }
 }
 
+/** A saved pipeline may run anywhere, so the paths in it are made absolute. */
+function withPathsFrom(directory: string, document: unknown): unknown {
+  return mapStrings(document, (text, path) => {
+    const key = path.join(".");
+    const isFile = /^sources\.\d+\.file\.path(\.\d+)?$/.test(key) && !text.startsWith("$") && text !== "";
+    if (isFile) return resolve(directory, text);
+    if (!/^sources\.\d+\.airbyte\.command(\.\d+)?$/.test(key)) return text;
+    if (typeof path.at(-1) === "number") return /^\.\.?\//.test(text) ? resolve(directory, text) : text;
+    return text.replace(/(?<=^|\s)\.\.?\/\S*/g, (word) => `"${resolve(directory, word)}"`);
+  });
+}
+
 export async function readPipelineFile(path: string): Promise<PipelineFile> {
   const bytes = await readFile(path).catch((error) => {
     throw new ConfigError(`The pipeline file cannot be read: ${messageOf(error)}`);
   });
   if (bytes.length > FILE_BYTES_MAX) throw new ConfigError(`${path} is larger than 1 MiB, which no pipeline file is.`);
   if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError(`${path} is not UTF-8 text. Save it as UTF-8.`);
-  const document = parsePipelineText(new TextDecoder().decode(bytes), path);
+  const document = withPathsFrom(dirname(resolve(path)), parsePipelineText(new TextDecoder().decode(bytes), path));
   return { document, environment: referencedBy(document, process.env) };
 }
 
-export const resolvePipeline = ({ document, environment }: PipelineFile): Pipeline =>
-  parse(pipelineSchema, resolveReferences(document, environment), "pipeline");
+export function resolvePipeline({ document, environment }: PipelineFile): Pipeline {
+  const pipeline = parse(pipelineSchema, resolveReferences(document, environment), "pipeline");
+  // It throws for an expression that names no time.
+  nextDueTime(pipeline.schedule, 0, Date.now());
+  return pipeline;
+}

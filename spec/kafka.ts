@@ -56,15 +56,19 @@ export const kafkaSchema = z.strictObject({
     })
     .optional(),
   tls: z
-    .union([
-      z.boolean(),
-      z.strictObject({
-        ca: pem("certificate").optional(),
-        cert: pem("certificate").optional(),
-        key: pem("private key").optional(),
-        verify: z.boolean().default(true),
-      }),
-    ])
+    .union(
+      [
+        z.boolean(),
+        z.stringbool(),
+        z.strictObject({
+          ca: pem("certificate").optional(),
+          cert: pem("certificate").optional(),
+          key: pem("private key").optional(),
+          verify: z.boolean().default(true),
+        }),
+      ],
+      "must be true, false, or { ca, cert, key, verify }",
+    )
     .default(false),
 });
 

@@ -1,19 +1,35 @@
 import { z } from "zod";
 import { connectionSchema } from "./connection.ts";
 import { durationMs } from "./duration.ts";
-import { kafkaSchema, lowerCased } from "./kafka.ts";
-import { dedupSchema, names, tableOptionsSchema } from "./table-options.ts";
+import { kafkaSchema } from "./kafka.ts";
+import { isTimeZone, parseSchedule, type Schedule, ScheduleError } from "./schedule.ts";
+import { airbyteSchema, choice, fileSchema, hintsSchema, layoutShape, postgresSchema } from "./sources.ts";
+import { dedupSchema } from "./table-options.ts";
+
+export const SOURCE_KINDS = ["kafka", "file", "postgres", "airbyte"] as const;
 
 const name = z.string().regex(/^\w[\w.-]{0,99}$/, "must be up to 100 letters, digits, dots, dashes and underscores");
-const choice = <const Values extends readonly [string, ...string[]]>(...values: Values) =>
-  z.preprocess(lowerCased, z.enum(values));
+/** A reference to the environment gives text. */
+const count = (min: number, max: number) =>
+  z.preprocess(
+    (value) => (typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value),
+    z.int().min(min).max(max),
+  );
 
-const sourceSchema = z.strictObject({
-  name,
-  kafka: kafkaSchema,
-  fields: z.record(z.string(), z.string()).default({}),
-  dedup: dedupSchema.extend({ lateness: durationMs.optional() }).optional(),
-});
+const sourceSchema = z
+  .strictObject({
+    name,
+    kafka: kafkaSchema.optional(),
+    file: fileSchema.optional(),
+    postgres: postgresSchema.optional(),
+    airbyte: airbyteSchema.optional(),
+    fields: hintsSchema,
+    dedup: dedupSchema.extend({ lateness: durationMs.optional() }).optional(),
+  })
+  .refine(
+    (source) => SOURCE_KINDS.filter((kind) => source[kind]).length === 1,
+    `needs exactly one of ${SOURCE_KINDS.join(", ")}`,
+  );
 
 const serverSchema = z
   .strictObject({
@@ -27,23 +43,12 @@ const serverSchema = z
     port: port ?? (protocol === "https" ? "8443" : "8123"),
   }));
 
-const columnSchema = z.strictObject({
-  name: z.string().min(1),
-  from: z.string().min(1).optional(),
-  type: z.string().optional(),
-  unit: choice("d", "s", "ms", "us", "ns").optional(),
-});
-
 const destinationSchema = z
   .strictObject({
-    clickhouse: z.union([z.literal("embedded"), serverSchema]),
+    clickhouse: z.union([z.literal("embedded"), serverSchema], 'must be "embedded", or have a host'),
     database: z.string().min(1).default("default"),
+    ...layoutShape,
     table: z.string().min(1).default("{stream}"),
-    mode: choice("append", "dedupe").optional(),
-    primary_key: names.optional(),
-    cursor: z.string().min(1).optional(),
-    ...tableOptionsSchema.shape,
-    columns: z.array(columnSchema).default([]),
     engine: z
       .enum(
         ["MergeTree", "ReplacingMergeTree"],
@@ -53,20 +58,22 @@ const destinationSchema = z
     enable_json: z.boolean().default(false),
     cdc_deletes: choice("soft", "hard").optional(),
     batch: z
-      .strictObject({ max_rows: z.int().min(1).max(2_000_000).default(100_000), max_delay: durationMs.prefault("1s") })
+      .strictObject({ max_rows: count(1, 2_000_000).default(100_000), max_delay: durationMs.prefault("1s") })
       .prefault({}),
   })
-  .transform(({ engine, mode = engine === "ReplacingMergeTree" ? "dedupe" : "append", ...rest }, context) => {
+  .transform(({ engine, mode = engine === "ReplacingMergeTree" ? "dedupe" : undefined, ...rest }, context) => {
     if (engine && (engine === "ReplacingMergeTree") !== (mode === "dedupe"))
       context.addIssue({ code: "custom", path: ["engine"], message: `does not go with mode ${mode}` });
     return { ...rest, mode };
   });
 
-const repeated = (all: string[]) => all.flatMap((item, index) => (all.indexOf(item) < index ? [index] : []));
-
 export const pipelineSchema = z
   .strictObject({
     name,
+    schedule: z.string().optional(),
+    timezone: z.string().refine(isTimeZone, 'must be a time zone such as "Europe/Berlin"').optional(),
+    timeout: durationMs.prefault("1h"),
+    retries: count(0, 100).default(5),
     replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
     sources: z.array(sourceSchema).min(1),
     destination: destinationSchema,
@@ -76,28 +83,36 @@ export const pipelineSchema = z
         type_change: choice("widen", "dead_letter", "pause").default("widen"),
       })
       .prefault({}),
+    notify: z
+      .strictObject({ webhook: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }) })
+      .optional(),
   })
-  .superRefine(({ sources, destination }, context) => {
+  .transform(({ schedule: text, timezone, ...pipeline }, context) => {
+    const { sources, destination } = pipeline;
     const refuse = (path: (string | number)[], message: string) => context.addIssue({ code: "custom", path, message });
-    for (const index of repeated(sources.map(({ name }) => name))) refuse(["sources", index, "name"], "is used twice");
-    for (const index of repeated(destination.columns.map(({ name }) => name)))
-      refuse(["destination", "columns", index, "name"], "is used twice");
-    const { mode, primary_key, cursor, columns } = destination;
-    if (mode !== "dedupe" && (primary_key || cursor))
-      refuse(["destination", primary_key ? "primary_key" : "cursor"], "needs mode: dedupe");
-    if (mode === "dedupe" && !primary_key) refuse(["destination", "primary_key"], "is required in dedupe mode");
-    const keyFields = primary_key?.flatMap((key) => [key, columns.find(({ name }) => name === key)?.from]) ?? [];
-    for (const [index, { dedup }] of sources.entries()) {
-      if (dedup?.key.every((field) => keyFields.includes(field)))
-        refuse(
-          ["sources", index, "dedup", "key"],
-          "is within the primary key, so the window would drop real updates; add a field that differs between updates, or remove dedup",
-        );
+    const { mode, primary_key, cursor } = destination;
+    for (const [index, source] of sources.entries()) {
+      if (sources.findIndex(({ name }) => name === source.name) < index)
+        refuse(["sources", index, "name"], "is used twice");
+      if (source.kafka && mode === "overwrite")
+        refuse(["destination", "mode"], "cannot be overwrite for a Kafka topic");
     }
+    // The other sources know their keys, and choose a mode for each stream.
+    if (sources.some(({ kafka, file }) => kafka || file) && mode === "dedupe" && !primary_key)
+      refuse(["destination", "primary_key"], "is required in dedupe mode");
+    if (sources.every(({ kafka, file }) => kafka || file) && mode !== "dedupe" && (primary_key || cursor))
+      refuse(["destination", primary_key ? "primary_key" : "cursor"], "needs mode: dedupe");
+    let schedule: Schedule = { kind: sources.every(({ kafka }) => kafka) ? "continuous" : "once" };
+    try {
+      if (text !== undefined) schedule = parseSchedule(text, timezone);
+    } catch (error) {
+      if (!(error instanceof ScheduleError)) throw error;
+      refuse(["schedule"], error.message);
+    }
+    return { ...pipeline, schedule };
   });
 
 export type Pipeline = z.output<typeof pipelineSchema>;
 export type SourceConfig = Pipeline["sources"][number];
 export type Destination = Pipeline["destination"];
-export type ColumnConfig = Destination["columns"][number];
 export type WindowConfig = NonNullable<SourceConfig["dedup"]>;

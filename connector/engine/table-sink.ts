@@ -63,9 +63,9 @@ export class TableSink implements Sink {
     if (rowsCanMove(this.options.definition) || (this.window && !batch.isFiltered)) await earlier;
     await this.window?.dropDuplicates(batch);
     if (batch.rowCount === 0) return;
-    const inBatch = batchFilter(this.options.spec.rowId, batch);
+    const inBatch = rowsCanMove(this.options.definition) && batchFilter(this.options.spec.rowId, batch);
     await insertOnce(this.server, this.target, batch, attempt);
-    await this.cancelMoved(inBatch);
+    if (inBatch) await this.cancelMoved(inBatch);
   }
 
   /** Makes the table again, empty, if someone has dropped it. Says whether they had. */

@@ -37,7 +37,7 @@ export async function invoke<Name extends Operation>(
   input: InputOf<Name>,
   onProgress?: Call["onProgress"],
 ): Promise<AnswerOf<Name>> {
-  const lasts = name === "run";
+  const lasts = name === "run" || name === "sync";
   const signal = lasts ? stopOnSignal() : new AbortController().signal;
   for (; ; await sleep(100)) {
     try {

@@ -57,6 +57,7 @@ export const formatStatus = (pipelines: AnswerOf<"status">) =>
         `  lag           ${pipeline.lag === null ? "unknown" : whole(pipeline.lag)}`,
         `  rate          ${whole(pipeline.records_per_second)} records a second`,
         `  last batch    ${pipeline.last_batch_at ?? "none"}`,
+        ...(pipeline.next_run_at ? [`  next run      ${pipeline.next_run_at}`] : []),
         `  in all        ${formatCounts(pipeline.counts)}`,
         `  dead letters  ${whole(pipeline.dead_letters_kept)} kept`,
         ...(pipeline.paused_because ? [`  paused        ${pipeline.paused_because}`] : []),
@@ -65,22 +66,20 @@ export const formatStatus = (pipelines: AnswerOf<"status">) =>
     )
     .join("\n\n") || formatList([]);
 
-export const formatRuns = (runs: AnswerOf<"runs">) =>
-  table(
-    ["ID", "STARTED", "SECONDS", "BY", "STATUS", "COUNTS", "ERROR"],
-    runs.map(({ id, started_at, ended_at, cause, status, counts, error }) => [
-      String(id),
-      started_at,
-      ended_at && ((Date.parse(ended_at) - Date.parse(started_at)) / 1000).toFixed(1),
-      cause,
-      status,
-      formatCounts(counts),
-      error,
-    ]),
-    "It has not run yet.",
-  );
-
 const indent = (text: string) => text.replace(/^/gm, "    ");
+
+export function formatRuns(runs: AnswerOf<"runs">, withLogs: boolean): string {
+  const rows = runs.map(({ id, started_at, duration_ms, cause, status, counts, error }) => [
+    ...[String(id), started_at, duration_ms === null ? null : (duration_ms / 1000).toFixed(1), cause, status],
+    ...[formatCounts(counts), error?.replaceAll("\n", " ") ?? null],
+  ]);
+  const [head, ...lines] = table(
+    ["ID", "STARTED", "SECONDS", "BY", "STATUS", "COUNTS", "WHY"],
+    rows,
+    "It has not run yet.",
+  ).split("\n");
+  return [head, ...lines.flatMap((line, index) => [line, ...(withLogs ? runs[index].log.map(indent) : [])])].join("\n");
+}
 
 export const formatSchema = (versions: AnswerOf<"schema">) =>
   versions

@@ -1,6 +1,10 @@
+import { createReadStream } from "node:fs";
+import { text } from "node:stream/consumers";
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import createSpinner from "yocto-spinner";
 import { ConfigError } from "../../spec/parse.ts";
+import type { Call } from "../commands/call.ts";
+import type { AnswerOf } from "../commands/operations.ts";
 import { readPipelineFile } from "../pipeline-file.ts";
 import { HeldError } from "../runtime/data-directory.ts";
 import { invoke, withHost } from "./invoke.ts";
@@ -25,31 +29,39 @@ async function check(path: string, output: Output): Promise<void> {
   if (!report.ok) process.exitCode = 1;
 }
 
-async function run(path: string, options: Output & { dryRun?: boolean }): Promise<void> {
-  if (options.dryRun) return check(path, options);
-  const file = await readPipelineFile(path);
+/** Shows a run's progress on a terminal, and its counts at the end. */
+async function follow(
+  output: Output,
+  start: (onProgress: Call["onProgress"]) => Promise<AnswerOf<"run">>,
+): Promise<void> {
   const startMs = performance.now();
   const spinner = process.stderr.isTTY
     ? createSpinner({ text: "Connecting", handleSignals: false }).start()
     : undefined;
-  const { counts, failure, wasStopped } = await invoke("run", file, (soFar, lag) => {
+  const { counts, failure, wasStopped } = await start((soFar, lag) => {
     if (spinner) spinner.text = `${print.formatCounts(soFar)}${lag ? `; ${print.whole(lag)} to go` : ""}`;
   }).finally(() => spinner?.stop());
   const seconds = ((performance.now() - startMs) / 1000).toFixed(1);
-  if (!failure || counts.read > 0)
-    show(
-      counts,
-      options,
-      () =>
-        `${print.formatCounts(counts)} in ${seconds} s${wasStopped ? ". Stopped before the end; another run goes on from here." : ""}`,
-    );
+  const ending = wasStopped && !failure ? ". Stopped before the end; another run goes on from here." : "";
+  if (!failure || counts.read > 0) show(counts, output, () => `${print.formatCounts(counts)} in ${seconds} s${ending}`);
   if (failure) throw new Error(failure);
 }
 
-async function serve(paths: string[], { port }: { port: number }): Promise<void> {
+async function run(path: string, options: Output & { dryRun?: boolean }): Promise<void> {
+  if (options.dryRun) return check(path, options);
+  const file = await readPipelineFile(path);
+  await follow(options, (onProgress) => invoke("run", file, onProgress));
+}
+
+async function state(name: string, { source, set: path }: { source?: string; set?: string }): Promise<void> {
+  const set = path && (await text(path === "-" ? process.stdin : createReadStream(path)));
+  console.log(await invoke("state", { name, source, set }));
+}
+
+async function serve(paths: string[], options: { port: number; maxRuns: number }): Promise<void> {
   const files = await Promise.all(paths.map(readPipelineFile));
   const { serve } = await import("../commands/serve.ts");
-  await withHost(true, (call) => serve(call, port, files)).catch((error) => {
+  await withHost(true, (call) => serve(call, options, files)).catch((error) => {
     throw error instanceof HeldError
       ? new ConfigError(
           "Another `serve` or `run` is using the data directory. Add pipelines to it with `scheduler apply`, or set WEIR_DATA_DIR.",
@@ -88,16 +100,25 @@ export function buildProgram(): Command {
     .command("serve [files...]")
     .description("run the saved pipelines, and those of the files")
     .option("--port <number>", "the port on 127.0.0.1", wholeNumber, 8080)
+    .option("--max-runs <number>", "how many scheduled runs may go at once", wholeNumber, 4)
     .action(serve);
+  command("sync <name>", "run a saved pipeline now").action((name, options) =>
+    follow(options, (onProgress) => invoke("sync", { name }, onProgress)),
+  );
+  command("state <name>", "show or set an Airbyte source's state")
+    .option("--source <name>", "which source")
+    .option("--set <file>", "replace it with a file's, or with - that on stdin")
+    .action(state);
   command("check <file>", "try every connection, and print pending DDL and missing grants").action(check);
-  command("apply <file>", "save a pipeline for serve, keeping its positions and windows").action(
-    async (path, options) =>
+  command("apply <file>", "save a pipeline for serve, keeping its positions and windows")
+    .option("--paused", "do not run it until it is resumed")
+    .action(async (path, options) =>
       show(
-        await invoke("apply", await readPipelineFile(path)),
+        await invoke("apply", { ...(await readPipelineFile(path)), paused: options.paused }),
         options,
         ({ name, version, changed }) => `${name} ${changed ? "is now" : "is still"} at version ${version}.`,
       ),
-  );
+    );
   command("list", "list the saved pipelines").action(async (options) =>
     show(await invoke("list", undefined), options, print.formatList),
   );
@@ -106,9 +127,12 @@ export function buildProgram(): Command {
     show(name ? pipelines[0] : pipelines, options, () => print.formatStatus(pipelines));
   });
   command("runs <name>", "list a pipeline's latest runs")
+    .option("--log", "with each one's log")
     .option("--limit <number>", "how many", wholeNumber, 20)
     .action(async (name, options) =>
-      show(await invoke("runs", { name, limit: options.limit }), options, print.formatRuns),
+      show(await invoke("runs", { name, limit: options.limit }), options, (runs) =>
+        print.formatRuns(runs, options.log),
+      ),
     );
   command("pause <name>", "stop a pipeline until it is resumed").action(async (name, options) =>
     show(await invoke("pause", { name }), options, () => `${name} is paused.`),

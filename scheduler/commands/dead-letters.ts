@@ -1,8 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
-import { beginRun, finishRun } from "../runtime/run.ts";
+import { Run } from "../runtime/run.ts";
 import { Session } from "../runtime/session.ts";
+import { Sync } from "../runtime/sync.ts";
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import {
   countDeadLetters,
@@ -69,17 +70,18 @@ export async function replayDeadLetters(call: Call, input: Input) {
   const { host } = call;
   const [db, selection] = await select(call, input);
   return takingOver(host, input.name, async (lease, job) => {
-    const run = await beginRun(host, lease, "replay");
+    const run = await Run.begin(host, await getPipeline(db, input.name), "replay");
+    run.reportTo(job.pipeline);
     try {
-      await Session.with(host, lease, { ...job, run }, async (session) => {
-        const { lastId } = await countDeadLetters(db, selection);
-        await session.load(() => [chunksOf(db, selection, [...session.sources.keys()], lastId)]);
-      });
+      const { lastId } = await countDeadLetters(db, selection);
+      await Session.with(host, lease, { ...job, run }, (session) =>
+        new Sync(session).replay((streams) => chunksOf(db, selection, streams, lastId)),
+      );
     } catch (error) {
-      await finishRun(host, lease, input.name, run, error);
+      await run.finish(lease, error);
       throw error;
     }
-    await finishRun(host, lease, input.name, run);
+    await run.finish(lease);
     return run.counts;
   });
 }

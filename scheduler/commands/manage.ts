@@ -1,35 +1,47 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../../spec/parse.ts";
+import { dropStateTables, statePrefix } from "../load/state-tables.ts";
+import { logFor } from "../log.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
-import { isDead } from "../runtime/owner.ts";
-import { savePipeline } from "../runtime/saved-pipeline.ts";
+import { isRunning } from "../runtime/owner.ts";
+import { describeFailure } from "../runtime/run.ts";
+import { loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
+import { Webhook } from "../runtime/webhook.ts";
 import { LEASE_MS } from "../store/leases.ts";
-import { ensurePipeline, getPipeline, type PipelineRow, updatePipeline } from "../store/pipelines.ts";
-import { listRuns } from "../store/runs.ts";
-import { approveSchemas, schemaHistory } from "../store/schemas.ts";
-import { describeChange } from "../tables/mapping.ts";
+import { deletePipeline, ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
+import { schemaHistory } from "../store/schemas.ts";
 import type { Call } from "./call.ts";
 
-export const isRunning = ({ is_leased, owner }: PipelineRow) => is_leased && owner !== null && !isDead(owner);
+const BY_HAND = { by: "user", reason: "It was paused by hand." } as const;
 
 /** Saves a pipeline for `serve`, which starts it, or goes over to the new version, within seconds. */
-export async function apply({ host }: Call, file: PipelineFile) {
-  const { name } = resolvePipeline(file);
+export async function apply({ host }: Call, file: PipelineFile & { paused?: boolean }) {
+  const pipeline = resolvePipeline(file);
+  const { name } = pipeline;
   const db = await host.store();
   const row = await ensurePipeline(db, name);
-  const version = await savePipeline(host, row, file.document);
+  if (file.paused) await updatePipeline(db, row.id, { pause: BY_HAND });
+  const version = await savePipeline(host, await getPipeline(db, name), file.document, pipeline);
   await updatePipeline(db, row.id, { is_served: true });
+  host.wake();
   return { name, version, changed: version !== row.version };
 }
 
 /** Returns once the pipeline has stopped. */
 export async function pause({ host }: Call, { name }: { name: string }) {
   const db = await host.store();
-  await updatePipeline(db, (await getPipeline(db, name)).id, {
-    pause: { by: "user", reason: "It was paused by hand." },
-  });
+  const row = await getPipeline(db, name);
+  await updatePipeline(db, row.id, { pause: BY_HAND });
+  // Pausing must work where the pipeline's variables are not set.
+  const webhook = new Webhook(
+    (await loadPipeline(host, row).catch(() => undefined))?.notify?.webhook,
+    name,
+    logFor(host.log, name),
+  );
+  if (!row.pause) webhook.say("pause", BY_HAND.reason);
   for (const deadline = Date.now() + 2 * LEASE_MS; Date.now() < deadline && isRunning(await getPipeline(db, name)); )
     await sleep(100);
+  await webhook.sent;
   return { name, state: "paused" };
 }
 
@@ -38,34 +50,34 @@ export async function resume({ host }: Call, { name, force = false }: { name: st
   const { id } = await getPipeline(db, name);
   if ((await schemaHistory(db, id)).some(({ status }) => status === "pending"))
     throw new ConfigError(
-      `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file with another on_schema_change.`,
+      `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file that does not call for it.`,
     );
   await updatePipeline(db, id, { pause: null, tolerates_failures: force });
+  host.wake();
   return { name, state: "resumed" };
 }
 
-export async function schema({ host }: Call, { name, approve }: { name: string; approve?: boolean }) {
+/** Its tables stay. A pipeline that cannot be reached, or no longer loads, can be deleted all the same. */
+export async function remove({ host }: Call, { name }: { name: string }) {
   const db = await host.store();
-  const { id, pause } = await getPipeline(db, name);
-  if (approve) {
-    if ((await approveSchemas(db, id)) === 0)
-      throw new ConfigError(`No change to the schema of ${name} waits for approval.`);
-    if (pause?.by === "schema") await updatePipeline(db, id, { pause: null });
+  const row = await getPipeline(db, name);
+  const pipeline = await loadPipeline(host, row).catch(() => undefined);
+  if (pipeline) await host.prepare(pipeline.destination.clickhouse);
+  const lease = await host.leases.takeOver(db, name);
+  await deletePipeline(db, row.id).finally(() => host.leases.release(db, lease));
+  try {
+    const server =
+      pipeline &&
+      (await host.connect(pipeline.destination.clickhouse, {
+        graceMs: 0,
+        warn: host.log.warn,
+        signal: AbortSignal.timeout(30_000),
+      }));
+    if (server) await dropStateTables(server, pipeline.destination.database, row.id).finally(() => server.close());
+  } catch (error) {
+    host.log.warn(
+      `Any tables of its own, named ${statePrefix(row.id)}*, could not be dropped. ${describeFailure(error, name)}`,
+    );
   }
-  return (await schemaHistory(db, id)).map(({ mapping, changes, changed_at, ...version }) => ({
-    ...version,
-    changed_at: changed_at.toISOString(),
-    changes: changes.map(describeChange),
-    columns: mapping?.columns,
-  }));
-}
-
-export async function runs({ host }: Call, { name, limit }: { name: string; limit: number }) {
-  const db = await host.store();
-  const all = await listRuns(db, (await getPipeline(db, name)).id, limit);
-  return all.map((run) => ({
-    ...run,
-    started_at: run.started_at.toISOString(),
-    ended_at: run.ended_at?.toISOString() ?? null,
-  }));
+  return { name, state: "deleted" };
 }

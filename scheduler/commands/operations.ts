@@ -1,15 +1,18 @@
 import type { Call } from "./call.ts";
 import { check } from "./check.ts";
 import { discardDeadLetters, listDeadLetters, replayDeadLetters, summariseLetters } from "./dead-letters.ts";
-import { apply, pause, resume, runs, schema } from "./manage.ts";
-import { remove, reset, seek } from "./positions.ts";
+import { runs, schema } from "./history.ts";
+import { apply, pause, remove, resume } from "./manage.ts";
+import { reset, seek } from "./positions.ts";
 import { run } from "./run.ts";
 import { sql } from "./sql.ts";
+import { state } from "./state.ts";
 import { list, status } from "./status.ts";
+import { sync } from "./sync.ts";
 
 /** All that can be asked of the scheduler, in this process or in the one that has the data directory. */
 export const OPERATIONS = {
-  ...{ run, check, apply, list, status, runs, pause, resume, seek, reset, remove, schema, sql },
+  ...{ run, sync, state, check, apply, list, status, runs, pause, resume, seek, reset, remove, schema, sql },
   ...{ listDeadLetters, summariseLetters, replayDeadLetters, discardDeadLetters },
 };
 

@@ -4,15 +4,15 @@ import { Site } from "../../connector/engine/tables/site.ts";
 import { applyChange } from "../../connector/engine/tables/steps.ts";
 import { instantMs } from "../../spec/kafka.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import type { Pipeline } from "../../spec/pipeline.ts";
-import { SourceGapError } from "../errors.ts";
-import { dropStateTables, statePrefix } from "../load/window-state.ts";
-import { describeFailure } from "../runtime/run.ts";
-import { loadPipeline } from "../runtime/saved-pipeline.ts";
+import { needsResume, PauseError, SourceGapError, StuckBatchError } from "../errors.ts";
+import { dropStateTables } from "../load/state-tables.ts";
 import { Session } from "../runtime/session.ts";
+import { Sync } from "../runtime/sync.ts";
 import type { SeekTarget } from "../sources/source.ts";
 import { deleteDeadLetters } from "../store/dead-letters.ts";
-import { deletePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
+import { Inbox } from "../store/inbox.ts";
+import { type PipelineRow, updatePipeline } from "../store/pipelines.ts";
+import { withdrawPendingSchemas } from "../store/schemas.ts";
 import { findTable } from "../tables/found-table.ts";
 import { tableOf } from "../tables/stream-plan.ts";
 import type { Call } from "./call.ts";
@@ -30,18 +30,19 @@ export function parseSeekTarget(text: string): SeekTarget {
   );
 }
 
-/** Only a batch whose records are gone is given up. Those of its rows that have landed stay. */
+/** Only a batch that cannot be finished is given up. Those of its rows that have landed stay. */
 async function settleOrGiveUp(session: Session): Promise<void> {
-  await session.settle().catch(async (error) => {
-    if (!(error instanceof SourceGapError)) throw error;
-    session.log.warn("The batch that was in flight is given up, as its source no longer has it.");
+  await new Sync(session).settle().catch(async (error) => {
+    if (![SourceGapError, StuckBatchError, PauseError].some((kind) => error instanceof kind)) throw error;
+    session.log.warn("The batch that was in flight cannot be finished, and is given up.");
     await session.giveUpPending();
   });
 }
 
-async function truncateTables(session: Session, pipeline: Pipeline): Promise<void> {
+async function truncateTables(session: Session): Promise<void> {
   const server = await session.server();
-  for (const table of pipeline.sources.map(({ name }) => tableOf(pipeline, name))) {
+  const streams = await session.discover();
+  for (const table of streams.map((stream) => tableOf(session.job.pipeline, stream))) {
     await applyChange(server, table, async () => {
       const site = await Site.open(server, table.database);
       const found = await findTable(site, table);
@@ -59,23 +60,41 @@ async function truncateTables(session: Session, pipeline: Pipeline): Promise<voi
 /** A new generation has new window tables, so the old ones are unused whether or not they can be dropped. */
 const newWindows = () => ({ generation: randomUUID(), expiries: {} });
 
-export function seek({ host }: Call, input: { name: string; to: string; source?: string; truncate?: boolean }) {
-  const target = parseSeekTarget(input.to);
-  return takingOver(host, input.name, (lease, job) =>
+/** What stopped the pipeline may lie behind it now. If not, it stops again. */
+async function clearTrouble({ db, row }: Session, more: Partial<PipelineRow> = {}): Promise<void> {
+  await withdrawPendingSchemas(db, row.id);
+  await updatePipeline(db, row.id, {
+    last_error: null,
+    activity: null,
+    ...(!needsResume(row.pause?.by) && { pause: null }),
+    ...more,
+  });
+}
+
+export function seek(
+  { host }: Call,
+  { name, to, source, truncate }: { name: string; to: string; source?: string; truncate?: boolean },
+) {
+  const target = parseSeekTarget(to);
+  return takingOver(host, name, (lease, job) =>
     Session.with(host, lease, job, async (session) => {
-      const chosen = [...session.sources].filter(([name]) => name === (input.source ?? name));
-      if (chosen.length === 0) throw new ConfigError(`The pipeline has no source named "${input.source}".`);
+      const { sources, destination } = job.pipeline;
+      const chosen = sources.filter((config) => config.name === (source ?? config.name));
+      if (chosen.length === 0) throw new ConfigError(`The pipeline has no source named "${source}".`);
       if (chosen.length > 1 && target.to === "offsets")
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
+      if (truncate && chosen.length < sources.length)
+        throw new ConfigError("--truncate empties the windows of all sources, so it cannot go with --source.");
       await settleOrGiveUp(session);
       const positions = { ...session.ledger.progress.positions };
-      for (const [name, source] of chosen) positions[name] = await source.seek(session.positionOf(name), target);
-      if (input.truncate) await truncateTables(session, job.pipeline);
-      await session.ledger.save({ positions, ...(input.truncate && newWindows()) });
-      if (input.truncate) await dropStateTables(await session.server(), job.pipeline.destination.database, lease.id);
-      await updatePipeline(session.db, lease.id, { last_error: null, activity: null });
-      for (const [name, source] of chosen) source.acknowledge(positions[name]);
-      return { name: input.name, positions };
+      for (const config of chosen)
+        positions[config.name] = await (await session.source(config)).seek(session.positionOf(config.name), target);
+      if (truncate) await truncateTables(session);
+      await session.ledger.save({ positions, ...(truncate && newWindows()) });
+      if (truncate) await dropStateTables(await session.server(), destination.database, lease.id);
+      await clearTrouble(session);
+      for (const config of chosen) await (await session.source(config)).acknowledge?.(positions[config.name]);
+      return { name, to };
     }),
   );
 }
@@ -84,37 +103,15 @@ export function seek({ host }: Call, input: { name: string; to: string; source?:
 export function reset({ host }: Call, { name, truncate }: { name: string; truncate?: boolean }) {
   return takingOver(host, name, (lease, job) =>
     Session.with(host, lease, job, async (session) => {
+      const { db } = session;
       const server = await session.server();
-      if (truncate) await truncateTables(session, job.pipeline);
+      if (truncate) await truncateTables(session);
+      for (const source of job.pipeline.sources) await new Inbox(db, lease, source.name).empty();
       await session.giveUpPending({ positions: {}, ...newWindows() });
-      await deleteDeadLetters(session.db, { pipeline: lease.id });
-      await updatePipeline(session.db, lease.id, { counts: {}, last_error: null, activity: null });
+      await deleteDeadLetters(db, { pipeline: lease.id });
+      await clearTrouble(session, { counts: {} });
       await dropStateTables(server, job.pipeline.destination.database, lease.id);
       return { name, truncated: Boolean(truncate) };
     }),
   );
-}
-
-/** Its tables stay. A pipeline that cannot be reached, or no longer loads, can be deleted all the same. */
-export async function remove({ host }: Call, { name }: { name: string }) {
-  const db = await host.store();
-  const row = await getPipeline(db, name);
-  const pipeline = await loadPipeline(host, row).catch(() => undefined);
-  if (pipeline) await host.prepare(pipeline.destination.clickhouse);
-  const lease = await host.leases.takeOver(db, name);
-  await deletePipeline(db, row.id).finally(() => host.leases.release(db, lease));
-  if (!pipeline?.sources.some(({ dedup }) => dedup)) return { name, state: "deleted" };
-  try {
-    const server = await host.connect(pipeline.destination.clickhouse, {
-      graceMs: 0,
-      warn: host.log.warn,
-      signal: AbortSignal.timeout(30_000),
-    });
-    await dropStateTables(server, pipeline.destination.database, row.id).finally(() => server.close());
-  } catch (error) {
-    host.log.warn(
-      `The window's tables, named ${statePrefix(row.id)}*, could not be dropped. ${describeFailure(error, name)}`,
-    );
-  }
-  return { name, state: "deleted" };
 }

@@ -1,19 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../../spec/parse.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
+import type { Environment } from "../../spec/references.ts";
 import type { Counts } from "../counts.ts";
-import { mayPass, PauseError } from "../errors.ts";
-import { logFor } from "../log.ts";
+import { mayPass, needsResume, PauseError } from "../errors.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import type { Host } from "../runtime/host.ts";
 import { type Lease, StoppedError } from "../runtime/lease.ts";
 import { isAlive } from "../runtime/owner.ts";
-import { beginRun, describeFailure, finishRun, type RunRecord } from "../runtime/run.ts";
+import { describeFailure, Run } from "../runtime/run.ts";
 import { savePipeline } from "../runtime/saved-pipeline.ts";
 import { Session } from "../runtime/session.ts";
+import { Sync } from "../runtime/sync.ts";
 import { LEASE_MS } from "../store/leases.ts";
-import { ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
-import { resumeRun } from "../store/runs.ts";
+import { ensurePipeline, getPipeline, type PipelineRow, updatePipeline } from "../store/pipelines.ts";
+import { type RunCause, resumeRun } from "../store/runs.ts";
 import type { Call } from "./call.ts";
 
 const OUTAGE_MS = 15 * 60_000;
@@ -40,64 +41,75 @@ async function takeUnlessRunning(host: Host, name: string): Promise<Lease> {
   }
 }
 
-async function save(host: Host, name: string, { document }: PipelineFile): Promise<number> {
-  const db = await host.store();
-  const row = await getPipeline(db, name);
-  if (row.pause?.by === "user")
-    throw new ConfigError(`The pipeline ${name} is paused. To go on: scheduler resume ${name}`);
-  const version = await savePipeline(host, row, document);
-  // If the cause is still there, it pauses again.
-  if (row.pause) await updatePipeline(db, row.id, { pause: null });
-  return version;
+export function checkNotPaused({ pause, name }: PipelineRow): void {
+  if (needsResume(pause?.by))
+    throw new ConfigError(`The pipeline ${name} is paused. ${pause?.reason} To go on: scheduler resume ${name}`);
 }
 
 const patienceOf = ({ destination: { clickhouse } }: Pipeline) =>
   clickhouse === "embedded" ? OUTAGE_MS : clickhouse.timeouts.outage;
 
-/** Syncs to the sources' present end. Once both ends have answered, it waits through an outage of any part. */
-export async function run({ host, signal, onProgress }: Call, file: PipelineFile): Promise<RunResult> {
-  const pipeline = resolvePipeline(file);
+interface Errand {
+  pipeline: Pipeline;
+  environment: Environment;
+  cause: RunCause;
+  /** Called under the lease. */
+  versionFor(row: PipelineRow): Promise<number>;
+}
+
+/** Syncs to the sources' present end, in this process. Once both ends have answered, it waits through an outage of any part. */
+export async function runHere(
+  { host, signal, onProgress }: Call,
+  { pipeline, environment, cause, versionFor }: Errand,
+): Promise<RunResult> {
   const { name } = pipeline;
   const db = await host.store();
-  await ensurePipeline(db, name);
   await host.prepare(pipeline.destination.clickhouse);
   let lease: Lease | undefined = await takeUnlessRunning(host, name);
   const stop = () => lease?.stop();
   signal.addEventListener("abort", stop);
   try {
-    const version = await save(host, name, file);
-    const record: RunRecord = await beginRun(host, lease, "run");
+    const row = await getPipeline(db, name);
+    checkNotPaused(row);
+    const version = await versionFor(row);
+    // If the cause is still there, it pauses again.
+    if (row.pause) await updatePipeline(db, row.id, { pause: null });
+    const run = await Run.begin(host, row, cause);
+    run.reportTo(pipeline);
     let workedAtMs: number | undefined;
-    const job = {
-      ...{ pipeline, version, environment: { ...host.environment, ...file.environment }, run: record },
-      onProgress(lag: number | undefined) {
-        workedAtMs = Date.now();
-        onProgress?.(record.counts, lag);
-      },
-    };
+    let waitedAtMs: number | undefined;
+    function onJobProgress(lag: number | undefined): void {
+      workedAtMs = Date.now();
+      onProgress?.(run.counts, lag);
+    }
     for (; ; await sleep(RETRY_MS)) {
       try {
         if (!lease) {
           lease = await takeUnlessRunning(host, name);
           // A commit whose answer was lost has counted all the same.
-          record.counts = await resumeRun(db, record.id);
+          run.counts = await resumeRun(db, run.id);
         }
         lease.version = version;
         if (signal.aborted) stop();
-        await Session.with(host, lease, job, (session) => session.read(true));
-        await finishRun(host, lease, name, record);
-        return { counts: record.counts, wasStopped: lease.stopping.signal.aborted };
+        await Session.with(host, lease, { pipeline, version, environment, run, onProgress: onJobProgress }, (session) =>
+          new Sync(session).read(true),
+        );
+        await run.finish(lease);
+        return { counts: run.counts, wasStopped: lease.stopping.signal.aborted };
       } catch (error) {
-        const isPatient = workedAtMs !== undefined && Date.now() - workedAtMs < patienceOf(pipeline) && !signal.aborted;
+        // An overwrite that fails at the same place each time makes progress for ever, so its patience is not renewed.
+        if (!pipeline.sources.every(({ kafka }) => kafka)) waitedAtMs ??= Date.now();
+        const isPatient =
+          workedAtMs !== undefined && Date.now() - (waitedAtMs ?? workedAtMs) < patienceOf(pipeline) && !signal.aborted;
         if (!isPatient || !mayPass(error)) {
-          if (lease) await finishRun(host, lease, name, record, error).catch(() => {});
-          if (error instanceof StoppedError) return { counts: record.counts, wasStopped: true };
+          if (lease) await run.finish(lease, error).catch(() => {});
+          if (error instanceof StoppedError) return { counts: run.counts, wasStopped: true };
           return {
-            counts: record.counts,
+            counts: run.counts,
             failure: `${error instanceof PauseError ? "Paused. " : ""}${describeFailure(error, name)}`,
           };
         }
-        logFor(host.log, name).warn(`The run waits, and will go on: ${describeFailure(error, name)}`);
+        run.log.warn(`The run waits, and will go on: ${describeFailure(error, name)}`);
         if (lease) await host.leases.release(db, lease);
         lease = undefined;
       }
@@ -106,4 +118,17 @@ export async function run({ host, signal, onProgress }: Call, file: PipelineFile
     signal.removeEventListener("abort", stop);
     if (lease) await host.leases.release(db, lease);
   }
+}
+
+export async function run(call: Call, file: PipelineFile): Promise<RunResult> {
+  const { host } = call;
+  const pipeline = resolvePipeline(file);
+  await ensurePipeline(await host.store(), pipeline.name);
+  const versionFor = (row: PipelineRow) => savePipeline(host, row, file.document, pipeline);
+  return runHere(call, {
+    pipeline,
+    environment: { ...host.environment, ...file.environment },
+    cause: "run",
+    versionFor,
+  });
 }

@@ -12,11 +12,15 @@ import { apply } from "./manage.ts";
 const HOST = "127.0.0.1";
 
 /** Runs the saved pipelines, with those of `files`, until it is told to stop. */
-export async function serve(call: Call, port: number, files: PipelineFile[]): Promise<void> {
+export async function serve(
+  call: Call,
+  { port, maxRuns }: { port: number; maxRuns: number },
+  files: PipelineFile[],
+): Promise<void> {
   const { host, signal } = call;
   for (const file of files) await host.prepare(resolvePipeline(file).destination.clickhouse);
   await host.store();
-  const supervisor = new Supervisor(host);
+  const supervisor = new Supervisor(host, Math.max(1, maxRuns));
   const app = express().disable("x-powered-by");
   app.get("/healthz", (_request, response) => {
     response

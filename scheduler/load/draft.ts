@@ -1,8 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
-import type { IdOrigin } from "../../connector/engine/records/row-ids.ts";
 import { noCounts } from "../counts.ts";
 import { KeptChunk, type KeptRecord, keepRecord } from "../sources/kept-chunk.ts";
 import type { Chunk } from "../sources/source.ts";
+import type { Stream } from "../sources/stream.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Intent } from "../store/pipelines.ts";
 
@@ -10,8 +10,6 @@ const SOURCE_BYTES_MAX = 128 * 2 ** 20;
 const SPOOL_BYTES_MAX = 16 * 2 ** 20;
 const DEAD_LETTERS_MAX = 5000;
 const DEAD_BYTES_MAX = 16 * 2 ** 20;
-/** An ordinal has 22 bits in a row's arrival. */
-const RECORDS_MAX = 2 ** 21;
 
 /** The records of a chunk from `from` up to `to`. */
 interface Slice {
@@ -29,9 +27,13 @@ export class Draft {
   isSealed = false;
   /** Whether it should be committed without waiting for more. */
   isUrgent = false;
-  needsSpool = false;
   /** Otherwise a chunk is let go at once, unless it is to be spooled. */
   keepsRecords = true;
+  private isDurable = false;
+  private isReplayable = true;
+  private readonly streams = new Set<string>();
+  /** By source. A position may be costly, so it is made only for the last slice. */
+  private readonly positions = new Map<string, () => unknown>();
   private sourceBytes = 0;
   private deadBytes = 0;
   private readonly slices: Slice[] = [];
@@ -49,6 +51,7 @@ export class Draft {
         version,
         timeMs,
         uuid: randomUUID(),
+        streams: [],
         ranges: [],
         digest: 0,
         positions: {},
@@ -60,22 +63,33 @@ export class Draft {
     );
   }
 
+  get needsSpool(): boolean {
+    return this.isDurable && !this.isReplayable;
+  }
+
+  /** Completes the intent. */
+  seal(streams: readonly Stream[]): void {
+    const { intent } = this;
+    this.isSealed = true;
+    intent.digest = this.digest;
+    intent.positions = Object.fromEntries([...this.positions].map(([source, position]) => [source, position()]));
+    intent.streams = this.isDurable ? streams.filter(({ id }) => this.streams.has(id)) : [];
+    if (!this.isReplayable) intent.ranges = [];
+  }
+
   get isFull(): boolean {
     const hasManyDead = this.deadLetters.length >= DEAD_LETTERS_MAX || this.deadBytes >= DEAD_BYTES_MAX;
     return (
       !this.isRepeat &&
-      (this.isUrgent ||
-        hasManyDead ||
-        this.counts.read >= RECORDS_MAX ||
-        this.sourceBytes >= (this.needsSpool ? SPOOL_BYTES_MAX : SOURCE_BYTES_MAX))
+      (this.isUrgent || hasManyDead || this.sourceBytes >= (this.needsSpool ? SPOOL_BYTES_MAX : SOURCE_BYTES_MAX))
     );
   }
 
   /** Streams may share a table, so each has ids and a token of its own. */
-  idOriginOf(stream: string): IdOrigin {
-    const { uuid, timeMs } = this.intent;
+  uuidOf(stream: string): string {
+    const { uuid } = this.intent;
     const hex = createHash("sha256").update(uuid).update(stream).digest("hex");
-    return { timeMs, uuid: `${uuid.slice(0, 20)}${hex.slice(0, 3)}-${hex.slice(3, 15)}` };
+    return `${uuid.slice(0, 20)}${hex.slice(0, 3)}-${hex.slice(3, 15)}`;
   }
 
   take(chunk: Chunk, from: number, to: number): void {
@@ -89,13 +103,15 @@ export class Draft {
     }
     this.digest = digest;
     this.sourceBytes += bytes;
-    if (this.keepsRecords || !origin?.rangeOf) this.slices.push({ chunk, from, to });
+    if (this.keepsRecords || !(origin?.rangeOf || origin?.isVolatile)) this.slices.push({ chunk, from, to });
     if (this.isRepeat) return;
-    if (origin) this.intent.positions[origin.source] = origin.positionAt(to);
+    if (origin) this.positions.set(origin.source, () => origin.positionAt(to));
     if (chunk instanceof KeptChunk) this.intent.replayedIds.push(...chunk.ids.slice(from, to));
     if (from === to) return;
+    this.streams.add(chunk.stream);
+    this.isDurable ||= !origin?.isVolatile;
     if (origin?.rangeOf) this.intent.ranges.push({ source: origin.source, range: origin.rangeOf(from, to) });
-    else this.needsSpool = true;
+    else this.isReplayable = false;
   }
 
   bury(chunk: Chunk, index: number, ordinal: number, reason: string): void {

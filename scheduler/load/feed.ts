@@ -44,8 +44,10 @@ export class Feed {
     this.wake();
   }
 
-  putBack(unread: Unread): void {
+  /** The same, and the next `chunks` begins with `unread`. */
+  leaveOff(unread: Unread): void {
     this.ready.unshift({ unread });
+    this.interrupt();
   }
 
   async *chunks(): AsyncGenerator<Unread> {

@@ -34,8 +34,6 @@ export class StoreLedger {
 
   async writeIntent(draft: Draft): Promise<void> {
     const { intent, needsSpool } = draft;
-    intent.digest = draft.digest;
-    if (needsSpool) intent.ranges = [];
     await updateFenced(this.db, this.fence, {
       pending: intent,
       spool: needsSpool ? packRecords(draft.records()) : null,

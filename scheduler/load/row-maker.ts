@@ -4,11 +4,12 @@ import { Fit } from "../../connector/engine/records/encoders/encoder.ts";
 import { type JsonInput, Kind, type Span } from "../../connector/engine/records/json-input.ts";
 import { RowEncoder } from "../../connector/engine/records/row-encoder.ts";
 import { isComposite, parseColumnType } from "../../connector/engine/tables/column-type.ts";
-import type { Chunk } from "../sources/source.ts";
+import { RecordReader } from "../sources/record-reader.ts";
+import { type Chunk, isMetaField } from "../sources/source.ts";
 import { TEXT, widerTypes } from "../tables/inference.ts";
 import { COLUMNS_MAX, type Column } from "../tables/mapping.ts";
+import { provisionOf } from "../tables/propose.ts";
 import type { Misfit, StreamSchema } from "../tables/stream-schema.ts";
-import { RecordReader } from "./record-reader.ts";
 
 /** The table has to change before this record can be a row. With no misfits, it has a new field. */
 export interface Need {
@@ -28,6 +29,8 @@ export class RowMaker {
   /** How many values the last record had that no column takes. */
   ignoredValues = 0;
   private readonly spans: Span[];
+  /** Of the columns that the record itself fills. */
+  private readonly telling: Span[];
   private readonly keys: { field: string; span: Span }[];
   /** Fields that are read, for a key or for what they hold, and have no column yet. */
   private readonly unplaced: Span[];
@@ -46,28 +49,24 @@ export class RowMaker {
     const { plan, found, mapping } = schema;
     const { window } = plan;
     this.policy = plan.policyFor(found);
-    this.spans = columns.map(({ field }) => reader.field(field));
+    this.spans = columns.map(({ field, isLiteral }) => reader.field(field, isLiteral));
+    const own = this.spans.filter((_, index) => !isMetaField(columns[index].field));
+    this.telling = own.length > 0 ? own : this.spans;
     for (const [field, column] of mapping.aliases) reader.alias(column, field);
-    const awaitedFields = plan.awaitedIn(found).map(({ field }) => field);
-    this.awaited = awaitedFields.map((field) => reader.field(field));
+    this.awaited = plan.awaitedIn(found).map(({ field }) => reader.field(field));
     this.keys = plan.named
       .filter(({ name }) => plan.key.includes(name))
       .map(({ field }) => ({ field, span: reader.field(field) }));
     for (const field of [...(window?.key ?? []), ...[window?.time_field ?? []].flat()]) reader.field(field);
 
     const ignores = this.policy.newField === "ignore";
-    this.ignored = ignores ? mapping.ignored.map((field) => reader.field(field)) : [];
-    const placed = new Set([
-      ...columns.map(({ field }) => field),
-      ...mapping.aliases.map(([field]) => field),
-      ...awaitedFields,
-      ...(ignores ? mapping.ignored : []),
-    ]);
-    this.unplaced = [...reader.topFields].filter(([field]) => !placed.has(field)).map(([, span]) => span);
-    this.roomForFields = COLUMNS_MAX - (ignores ? mapping.ignored.length : columns.length + awaitedFields.length);
+    this.ignored = ignores ? mapping.ignored.map((field) => reader.field(field, true)) : [];
+    const { provided, room } = provisionOf(plan, found, mapping, columns);
+    this.unplaced = [...reader.topFields].filter(([field]) => !provided.has(field)).map(([, span]) => span);
+    this.roomForFields = room;
     this.encoder = new RowEncoder(
       {
-        fields: columns.map((column) => ({ ...column, path: [column.field], reading: "text" })),
+        fields: columns.map((column) => ({ ...column, path: [column.field] })),
         key: [],
         // A key must not change its meaning when its column is added or widened.
         window: window && {
@@ -103,12 +102,12 @@ export class RowMaker {
       const fit: Fit = encoder.changedFits[change];
       // The user chose this precision, or else the column is an array or map, for which empty is the only null.
       if (
-        (fit === Fit.Coarsened && !column.rules.isInferred) ||
+        (fit === Fit.Coarsened && !column.isDerived) ||
         (span.kind === Kind.Null && isComposite(parseColumnType(column.type)))
       )
         continue;
       const mayChange =
-        this.mayEvolve && column.rules.isInferred && policy.typeChange !== "dead_letter" && span.kind !== Kind.Null;
+        this.mayEvolve && column.isDerived && policy.typeChange !== "dead_letter" && span.kind !== Kind.Null;
       // Text holds anything, but one bad record must not turn a column into text unless a person agrees.
       const types = mayChange
         ? [...widerTypes(column.type, this.reader.input, span), ...(policy.typeChange === "pause" ? [TEXT] : [])]
@@ -143,8 +142,8 @@ export class RowMaker {
       this.ignoredValues += newFields;
     }
     // A row of nothing but defaults would hide a wrong topic or a wrapped payload.
-    const { spans } = this;
-    for (let at = 0; at < spans.length; at++) if (spans[at].kind !== Kind.Absent) return undefined;
+    const { telling } = this;
+    for (let at = 0; at < telling.length; at++) if (telling[at].kind !== Kind.Absent) return undefined;
     return "none of its fields has a column";
   }
 }

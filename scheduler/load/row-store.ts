@@ -14,14 +14,15 @@ export interface Delivery {
   rows: RowBatch;
   tombstones: RowBatch | undefined;
   attempt: Attempt;
-  marks: Marks;
+  /** The columns that some row leaves to their defaults. */
+  defaulted: string[];
+  /** The marks in the batch's intent. If it has none, those that `take` gives are put there first. */
+  marks(take: () => Promise<Marks>): Promise<Marks>;
 }
 
 /** Stores batches in one table, exactly once as far as the table lets that be known. */
 export interface RowStore {
   readonly trial: Trial;
-  /** What has to be in a batch's intent. */
-  marks(): Promise<Marks>;
   /** Says whether it is sure that no row is there twice. */
   store(delivery: Delivery): Promise<boolean>;
 }
@@ -38,14 +39,13 @@ async function openOwn(
   const sink = new TableSink({ site, spec: { table, rowId: ROW_ID.name }, definition, format });
   return {
     trial,
-    marks: async () => ({}),
     async store({ rows, tombstones, attempt }) {
       await sink.store(rows, Promise.resolve(), attempt);
       if (!tombstones) return true;
       // The same version twice is one row to a ReplacingMergeTree, so these need no check.
       await server.retrying(() => {
         attempt.beforeSend();
-        return plan.destination.cursor
+        return plan.stream.version.length > 0
           ? deleteByCopy(server, { ...found, definition }, plan.key, tombstones)
           : sendRows(server, { table }, tombstones);
       });
@@ -70,11 +70,12 @@ async function openGiven(
   const trustsTokens = definition.replicated || !logsTokens || witness.doubt !== undefined;
   return {
     trial,
-    marks: () => server.retrying(() => witness.marks()),
-    async store({ rows, attempt, marks }) {
+    async store({ rows, attempt, defaulted, marks }) {
+      if (rows.rowCount === 0) return true;
+      const before = await marks(() => server.retrying(() => witness.marks()));
       let isSure = true;
       const dropLanded = async (batch: RowBatch) => {
-        if (!(await witness.dropLanded(batch, marks, trial))) isSure = false;
+        if (!(await witness.dropLanded(batch, before, trial, defaulted))) isSure = false;
       };
       await insertOnce(server, { table, format, trustsTokens, dropLanded }, rows, attempt);
       return isSure;

@@ -3,13 +3,11 @@ import { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import { type Sink, TableWriter } from "../../connector/engine/table-writer.ts";
 import { KeptChunk } from "../sources/kept-chunk.ts";
 import type { Chunk } from "../sources/source.ts";
-import { ARRIVAL, DELETED_AT, ROW_ID } from "../tables/mapping.ts";
+import { DELETED_AT, ROW_ID } from "../tables/mapping.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
 import type { Draft } from "./draft.ts";
 import { type Need, type Outcome, RowMaker } from "./row-maker.ts";
 import { TombstoneMaker } from "./tombstone-maker.ts";
-
-const ORDINAL_BITS = 22;
 
 /** What a stream adds to a batch besides its rows. */
 export interface StreamPart {
@@ -28,7 +26,6 @@ export class StreamWriter {
   private readonly rows: RowMaker;
   private readonly tombstones: TombstoneMaker | undefined;
   private readonly hasIds: boolean;
-  private readonly hasArrival: boolean;
   private readonly parts = new WeakMap<Draft, StreamPart>();
 
   constructor(
@@ -40,14 +37,18 @@ export class StreamWriter {
     this.rows = new RowMaker(schema, schema.columns, mayEvolve);
     this.marksDefaults = this.rows.encoder.marksDefaults;
     this.hasIds = Boolean(found?.isOwn);
-    const isDedupe = this.hasIds && plan.key.length > 0;
-    this.hasArrival = isDedupe && !plan.destination.cursor;
+    const isDedupe = this.hasIds && plan.key.length > 0 && plan.stream.hasTombstones;
     this.tombstones = isDedupe ? new TombstoneMaker(schema) : undefined;
     this.writer = new TableWriter(this.withOwnColumns(this.rows.columns), sink);
   }
 
   private withOwnColumns(columns: readonly { name: string; type: string }[]) {
-    return [...(this.hasIds ? [ROW_ID] : []), ...columns, ...(this.hasArrival ? [ARRIVAL] : [])];
+    return [...(this.hasIds ? [ROW_ID] : []), ...columns];
+  }
+
+  /** The columns that some row has left to their defaults. */
+  get defaulted(): string[] {
+    return this.rows.columns.filter((_, index) => this.rows.encoder.defaulted[index]).map(({ name }) => name);
   }
 
   partOf(draft: Draft): StreamPart {
@@ -63,7 +64,7 @@ export class StreamWriter {
   add(chunk: Chunk, from: number, draft: Draft, rowsMax: number): number {
     const { writer, rows, hasIds, marksDefaults } = this;
     const { counts } = draft;
-    if (!this.parts.has(draft)) writer.ids.startBatch(draft.idOriginOf(chunk.stream));
+    if (!this.parts.has(draft)) writer.ids.startBatch(draft.uuidOf(chunk.stream));
     const part = this.partOf(draft);
     const { out, claims } = writer;
     const keylessBefore = rows.encoder.keyless;
@@ -74,11 +75,9 @@ export class StreamWriter {
       if (chunk.ends[index] < 0) outcome = this.addTombstone(chunk, index, draft, part);
       else {
         if (hasIds && marksDefaults) out.byte(0);
-        if (hasIds) writer.beginRow();
+        if (hasIds) this.writeId(chunk, index, draft, out);
         outcome = rows.write(chunk, index, out);
         if (outcome === undefined) {
-          if (this.hasArrival && marksDefaults) out.byte(0);
-          if (this.hasArrival) writeArrival(chunk, index, draft, out);
           rows.encoder.writeClaim(rows.reader.input, claims, chunk.timesMs[index]);
           writer.endRow();
           if (draft.keepsRecords) part.ordinals.push(counts.read);
@@ -97,6 +96,13 @@ export class StreamWriter {
     return index;
   }
 
+  /** A dead letter that is replayed keeps its first arrival, so that it does not beat the versions that came after it. */
+  private writeId(chunk: Chunk, index: number, draft: Draft, out: ByteWriter): void {
+    if (chunk instanceof KeptChunk)
+      this.writer.ids.writeAt(chunk.records[index].readMs, chunk.records[index].ordinal, out);
+    else this.writer.ids.writeAt(draft.intent.timeMs, draft.counts.read, out);
+  }
+
   private addTombstone(chunk: Chunk, index: number, draft: Draft, part: StreamPart): Outcome {
     const { tombstones, schema } = this;
     draft.counts.tombstones++;
@@ -109,25 +115,16 @@ export class StreamWriter {
     const batch = part.tombstones ?? new RowBatch([...this.withOwnColumns(tombstones.rows.columns), DELETED_AT]);
     const { out } = batch;
     const rowStart = out.length;
-    this.writer.ids.write(out);
+    this.writeId(chunk, index, draft, out);
     const outcome = tombstones.write(chunk, index, out);
     if (outcome !== undefined) {
       out.length = rowStart;
       return outcome;
     }
-    if (this.hasArrival) writeArrival(chunk, index, draft, out);
     out.byte(0);
     out.int64(chunk.timesMs[index]);
     batch.endRow();
     part.tombstones = batch;
     return undefined;
   }
-}
-
-/** A dead letter that is replayed keeps its first arrival, so that it does not beat the versions that came after it. */
-function writeArrival(chunk: Chunk, index: number, draft: Draft, out: ByteWriter): void {
-  const kept = chunk instanceof KeptChunk ? chunk.records[index] : undefined;
-  const readMs = kept?.readMs ?? draft.intent.timeMs;
-  out.int32((readMs << ORDINAL_BITS) | (kept?.ordinal ?? draft.counts.read));
-  out.int32(Math.floor(readMs / 2 ** (32 - ORDINAL_BITS)) | 0);
 }

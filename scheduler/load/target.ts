@@ -1,9 +1,12 @@
+import { serverErrorType } from "../../connector/engine/clickhouse/errors.ts";
 import { isViewError } from "../../connector/engine/clickhouse/insert.ts";
-import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { label, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import type { Sink } from "../../connector/engine/table-writer.ts";
+import { PauseError, StuckBatchError } from "../errors.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
 import { isRowFault } from "../tables/trial.ts";
+import type { Marks } from "../tables/witness.ts";
 import type { Draft } from "./draft.ts";
 import { openRowStore, type RowStore } from "./row-store.ts";
 import { StreamWriter } from "./stream-writer.ts";
@@ -17,6 +20,8 @@ export interface TargetContext {
   current(): Draft;
   amendIntent(draft: Draft): Promise<void>;
   beforeSend(): void;
+  /** Runs one action at a time for each table. */
+  inTurn<Result>(table: TableName, action: () => Promise<Result>): Promise<Result>;
   /** Whether batches are tried in a scratch table first, because the server has lately refused a row. */
   isScreening(): boolean;
 }
@@ -49,13 +54,7 @@ export class Target implements Sink {
   }
 
   private get stream(): string {
-    return this.schema.plan.stream;
-  }
-
-  /** Adds to the intent what recovery would need to know of the table. */
-  async mark(draft: Draft): Promise<void> {
-    if (this.rowStore && this.input.partOf(draft).hasRows)
-      draft.intent.marks[this.stream] = await this.rowStore.marks();
+    return this.schema.plan.stream.id;
   }
 
   /** A refused row claims no key, so while rows may be refused the window waits for the screening. */
@@ -83,14 +82,38 @@ export class Target implements Sink {
     counts.late += state?.observe(rows) ?? 0;
     // An insert drops from its batch the rows that have landed, but their keys are still to be stored.
     const claims = rows.takeClaims();
-    const attempt = { token: draft.idOriginOf(stream).uuid, isRepeat: draft.isRepeat, beforeSend: context.beforeSend };
-    const isSure = await rowStore
-      .store({ rows, tombstones, attempt, marks: intent.marks[stream] ?? {} })
-      .catch((error) => {
-        throw isRowFault(error) && !isViewError(error) && !isScreened ? new RowsRefusedError() : error;
-      });
+    const attempt = { token: draft.uuidOf(stream), isRepeat: draft.isRepeat, beforeSend: context.beforeSend };
+    const marks = async (take: () => Promise<Marks>) => {
+      if (Object.hasOwn(intent.marks, stream)) return intent.marks[stream];
+      intent.marks[stream] = await take();
+      await context.amendIntent(draft);
+      return intent.marks[stream];
+    };
+    const isSure = await context
+      .inTurn(this.schema.plan.table, () =>
+        rowStore.store({ rows, tombstones, attempt, marks, defaulted: this.input.defaulted }),
+      )
+      .catch((error) => Promise.reject(this.explainRefusal(error, isScreened)));
     if (!isSure) counts.unverified_batches++;
     if (claims.length > 0) await state?.store(claims, intent.batch);
+  }
+
+  /** The server's own words quote the row. */
+  private explainRefusal(error: unknown, isScreened: boolean): unknown {
+    const table = label(this.schema.plan.table);
+    if (isViewError(error)) {
+      const type = serverErrorType(error) ?? serverErrorType((error as Error).cause);
+      return new PauseError(
+        "view",
+        `A materialized view on ${table} failed with ${type}. The batch may be in the table and not in the view. Mend the view, fill it again from the table, and then: scheduler resume NAME`,
+      );
+    }
+    if (!isRowFault(error)) return error;
+    return isScreened
+      ? new StuckBatchError(
+          `${table} refuses a batch with ${serverErrorType(error)}, and no one row of it. Mend the table, or move past the batch with: scheduler seek NAME`,
+        )
+      : new RowsRefusedError();
   }
 
   /** Refusals go into the intent before any row is sent, so that recovery leaves out the same rows. */

@@ -1,9 +1,9 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../connector/engine/records/chars.ts";
 import { JsonInput, JsonSyntaxError, Kind, scanDocument } from "../../connector/engine/records/json-input.ts";
-import { type Chunk, META_FIELD } from "../sources/source.ts";
+import { RecordReader } from "../sources/record-reader.ts";
+import { type Chunk, isMetaField } from "../sources/source.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
-import { RecordReader } from "./record-reader.ts";
 import { type Outcome, RowMaker } from "./row-maker.ts";
 
 const EMPTY_RECORD = new JsonInput(Buffer.from("{}"));
@@ -21,7 +21,7 @@ function isJson(text: string): boolean {
 export class TombstoneMaker {
   readonly rows: RowMaker;
   private readonly reader = new RecordReader();
-  private readonly key = this.reader.field(`${META_FIELD}.key`);
+  private readonly key = this.reader.field("_kafka.key");
   private readonly fields: string[];
 
   constructor(schema: StreamSchema) {
@@ -31,7 +31,7 @@ export class TombstoneMaker {
       columns.map((column) => ({ ...column, hasDefault: false })),
       false,
     );
-    this.fields = columns.map(({ field }) => field).filter((field) => !field.startsWith(`${META_FIELD}.`));
+    this.fields = columns.map(({ field }) => field).filter((field) => !isMetaField(field));
   }
 
   write(chunk: Chunk, index: number, out: ByteWriter): Outcome {

@@ -1,6 +1,4 @@
-import { createHash } from "node:crypto";
-import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
-import { literal, qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import { tableClaims } from "../../connector/engine/dedup/table-claims.ts";
 import { type ClaimBudget, DedupWindow } from "../../connector/engine/dedup/window.ts";
 import { Claim, claimTime, hasKey } from "../../connector/engine/dedup/window-index.ts";
@@ -16,37 +14,6 @@ import type { Expiry, Progress } from "../store/pipelines.ts";
 const LATENESS_MS_MIN = 3_600_000;
 const BATCH = "batch";
 const WATERMARK_SAMPLES = 64;
-
-export const statePrefix = (pipelineId: string) => `_weir_${pipelineId.replaceAll("-", "").slice(0, 12)}_`;
-
-/** A table in which a pipeline keeps something of one stream's. */
-export function stateTable(
-  database: string,
-  pipelineId: string,
-  generation: string,
-  stream: string,
-  purpose: "window" | "trial",
-): TableName {
-  return {
-    database,
-    name: `${statePrefix(pipelineId)}${purpose}_${createHash("sha256")
-      .update(generation + stream)
-      .digest("hex")
-      .slice(0, 12)}`,
-  };
-}
-
-export async function dropStateTables(server: ClickHouse, database: string, pipelineId: string): Promise<void> {
-  await server.retrying(async () => {
-    const site = await Site.open(server, database);
-    const sql = `SELECT name FROM system.tables WHERE database = ${literal(database)} AND startsWith(name, ${literal(statePrefix(pipelineId))})`;
-    for (const { name } of await server.rows<{ name: string }>(sql)) {
-      await server.command(`DROP TABLE IF EXISTS ${qualified({ database, name })}${site.onCluster}`, {
-        settings: STEP_SETTINGS,
-      });
-    }
-  });
-}
 
 export async function planWindowTable(site: Site, table: TableName) {
   const spec: TableSpec = {
@@ -88,8 +55,10 @@ export class WindowState {
     return Object.hasOwn(expiries, this.stream) ? expiries[this.stream] : undefined;
   }
 
-  async create(): Promise<void> {
+  /** An overwrite starts with an empty window. */
+  async create(isEmptied: boolean): Promise<void> {
     const { server, database } = this.site;
+    if (isEmptied) await applyChange(server, this.table, async () => ({ steps: this.site.drop(this.table) }));
     await applyChange(server, this.table, async () => planWindowTable(await Site.open(server, database), this.table));
   }
 

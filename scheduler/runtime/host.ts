@@ -16,6 +16,8 @@ export class Host {
   readonly budget = new ClaimBudget();
   readonly secrets: Secrets;
   readonly leases = new LeaseKeeper();
+  /** Has `serve`, if this process is one, look for due pipelines at once. */
+  wake = () => {};
   private readonly directory: DataDirectory;
   private taking: Promise<void> | undefined;
   private opening: Promise<Knex> | undefined;

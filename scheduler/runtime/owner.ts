@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
-import type { Owner } from "../store/pipelines.ts";
+import type { Owner, PipelineRow } from "../store/pipelines.ts";
 
 /** Containers can share a host name and still number their processes apart. */
 function hostId(): string {
@@ -10,7 +10,7 @@ function hostId(): string {
 
 export const SELF: Owner = { id: randomUUID(), host: hostId(), pid: process.pid };
 
-function isRunning(pid: number): boolean {
+function exists(pid: number): boolean {
   try {
     process.kill(pid, 0);
     // A process that its parent has not waited for still takes signals.
@@ -22,5 +22,8 @@ function isRunning(pid: number): boolean {
 
 /** Known only on this host. That spares the wait for a lease after a crash. */
 export const isDead = (owner: Owner) =>
-  owner.host === SELF.host && owner.id !== SELF.id && (owner.pid === SELF.pid || !isRunning(owner.pid));
+  owner.host === SELF.host && owner.id !== SELF.id && (owner.pid === SELF.pid || !exists(owner.pid));
 export const isAlive = (owner: Owner) => owner.host === SELF.host && !isDead(owner);
+
+export const isRunning = ({ is_leased, owner }: Pick<PipelineRow, "is_leased" | "owner">) =>
+  is_leased && owner !== null && !isDead(owner);

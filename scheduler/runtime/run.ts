@@ -1,42 +1,94 @@
+import type { Knex } from "knex";
 import { explain } from "../../connector/engine/clickhouse/errors.ts";
+import type { Pipeline } from "../../spec/pipeline.ts";
 import { type Counts, noCounts } from "../counts.ts";
 import { PauseError } from "../errors.ts";
+import { type Log, logFor, logWith } from "../log.ts";
 import { updateFenced } from "../store/leases.ts";
-import { endRun, type RunCause, startRun } from "../store/runs.ts";
+import type { PipelineRow } from "../store/pipelines.ts";
+import { endRun, type RunCause, saveRunLog, startRun } from "../store/runs.ts";
 import type { Host } from "./host.ts";
 import { type Lease, StoppedError } from "./lease.ts";
+import { Webhook } from "./webhook.ts";
 
-export interface RunRecord {
-  id: number;
-  counts: Counts;
-}
+const LOG_LINES_MAX = 200;
+const LOG_SAVE_MS = 2000;
 
 /** Messages name the commands that mend things. */
-export const describeFailure = (error: unknown, name: string) =>
-  explain(error).replace(/(scheduler [\w-]+) NAME/g, `$1 ${name}`);
+export const naming = (text: string, name: string) => text.replace(/(scheduler [\w-]+) NAME/g, `$1 ${name}`);
+export const describeFailure = (error: unknown, name: string) => naming(explain(error), name);
 
-export async function beginRun(host: Host, lease: Lease, cause: RunCause): Promise<RunRecord> {
-  return { id: await startRun(await host.store(), lease.id, cause), counts: noCounts() };
-}
+/** One entry in a pipeline's history: its counts, its log, and what its webhook hears. */
+export class Run {
+  counts: Counts = noCounts();
+  readonly log: Log;
+  webhook: Webhook;
+  private readonly lines: string[] = [];
+  private saving: NodeJS.Timeout | undefined;
 
-/** Writes how a run has ended, and pauses its pipeline if that is what it asks for. */
-export async function finishRun(
-  host: Host,
-  lease: Lease,
-  name: string,
-  run: RunRecord,
-  error?: unknown,
-): Promise<void> {
-  const db = await host.store();
-  if (error === undefined || error instanceof StoppedError)
-    return endRun(db, run.id, lease.stopping.signal.aborted ? "stopped" : "succeeded");
-  const message = describeFailure(error, name);
-  await endRun(db, run.id, error instanceof PauseError ? "paused" : "failed", message);
-  await updateFenced(
-    db,
-    lease,
-    error instanceof PauseError
-      ? { pause: { by: error.by, reason: message } }
-      : { last_error: { message, at: new Date().toISOString() } },
-  );
+  private constructor(
+    private readonly db: Knex,
+    readonly id: number,
+    readonly cause: RunCause,
+    private readonly name: string,
+    private failures: number,
+    log: Log,
+  ) {
+    this.log = logWith((level, text, facts) => {
+      const message = naming(text, name);
+      log[level](message, facts);
+      if (this.lines.push(`${new Date().toISOString()} ${level} ${message}`) > LOG_LINES_MAX) this.lines.shift();
+      this.saving ??= setTimeout(() => void this.saveLog().catch(() => {}), LOG_SAVE_MS).unref();
+    });
+    this.webhook = new Webhook(undefined, name, this.log);
+  }
+
+  static async begin(host: Host, { id, name, failures }: PipelineRow, cause: RunCause): Promise<Run> {
+    const db = await host.store();
+    return new Run(db, await startRun(db, id, cause), cause, name, failures, logFor(host.log, name));
+  }
+
+  reportTo({ notify }: Pipeline): void {
+    this.webhook = new Webhook(notify?.webhook, this.name, this.log);
+  }
+
+  private saveLog(): Promise<void> {
+    clearTimeout(this.saving);
+    this.saving = undefined;
+    return saveRunLog(this.db, this.id, this.lines);
+  }
+
+  /** The pipeline works. If it did not before, the webhook hears so. */
+  async recover(lease: Lease): Promise<void> {
+    const { failures } = this;
+    if (failures === 0) return;
+    this.failures = 0;
+    await updateFenced(this.db, lease, { failures: 0, last_error: null });
+    this.webhook.say("recovery", `It works again, after ${failures} failed ${failures === 1 ? "run" : "runs"}.`);
+  }
+
+  /** Writes how it has ended, and pauses its pipeline if that is what `error` asks for. */
+  async finish(lease: Lease, error?: unknown): Promise<void> {
+    const { db, id } = this;
+    const message = describeFailure(error, this.name);
+    const isStopped = error instanceof StoppedError || (error === undefined && lease.stopping.signal.aborted);
+    try {
+      if (error instanceof PauseError) {
+        this.webhook.say("pause", message);
+        await updateFenced(db, lease, { pause: { by: error.by, reason: message } });
+      } else if (error !== undefined && !isStopped) {
+        // One message for each spell of failures.
+        if (this.failures === 0) this.webhook.say("failure", message);
+        await updateFenced(db, lease, {
+          failures: ++this.failures,
+          last_error: { message, at: new Date().toISOString() },
+        });
+      } else if (!isStopped && this.cause !== "replay") await this.recover(lease);
+    } finally {
+      await this.webhook.sent;
+      await this.saveLog();
+      if (error === undefined || isStopped) await endRun(db, id, isStopped ? "stopped" : "succeeded");
+      else await endRun(db, id, error instanceof PauseError ? "paused" : "failed", message);
+    }
+  }
 }

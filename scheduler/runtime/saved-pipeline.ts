@@ -1,11 +1,19 @@
 import { isDeepStrictEqual } from "node:util";
 import { ConfigError } from "../../spec/parse.ts";
-import type { Pipeline } from "../../spec/pipeline.ts";
+import { type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
+import { needsResume } from "../errors.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
-import { addVersion, type PipelineRow, readDocument, updatePipeline } from "../store/pipelines.ts";
+import { addVersion, type PipelineRow, positionIn, readDocument } from "../store/pipelines.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
+import { nextDueTime } from "./due-times.ts";
 import type { Host } from "./host.ts";
+
+/** A pipeline's file as it was written, once it is known to be valid. */
+interface Document {
+  sources: ({ name: string } & Partial<Record<(typeof SOURCE_KINDS)[number], Record<string, unknown>>>)[];
+  destination: object;
+}
 
 export async function loadPipeline(host: Host, { id, version, name }: PipelineRow): Promise<Pipeline> {
   const document = await readDocument(await host.store(), id, version);
@@ -13,20 +21,63 @@ export async function loadPipeline(host: Host, { id, version, name }: PipelineRo
   return resolvePipeline({ document: host.secrets.open(document), environment: host.environment });
 }
 
+const kindOf = (source: Document["sources"][number]) => SOURCE_KINDS.find((kind) => source[kind]);
+
+/** Positions belong to a source's name and kind. */
+function checkSources({ progress, name }: PipelineRow, before: Document, after: Document): void {
+  const isIn = ({ sources }: Document, wanted: string) => sources.find((source) => source.name === wanted);
+  for (const old of before.sources.filter((source) => positionIn(progress, source.name) !== undefined)) {
+    const kept = isIn(after, old.name);
+    if (kept && kindOf(kept) !== kindOf(old))
+      throw new ConfigError(
+        `The source ${old.name} has positions as a ${kindOf(old)} source. Give the new one another name, or first: scheduler reset ${name}`,
+      );
+    const twin =
+      !kept &&
+      after.sources.find(
+        (source) =>
+          !isIn(before, source.name) &&
+          kindOf(source) === kindOf(old) &&
+          source.kafka?.topic === old.kafka?.topic &&
+          isDeepStrictEqual(source.file?.path, old.file?.path),
+      );
+    if (twin)
+      throw new ConfigError(
+        `Renaming the source ${old.name} to ${twin.name} would load all of it again. Keep its name, or if that is what you want, first: scheduler reset ${name}`,
+      );
+  }
+}
+
+/** A cron schedule waits for its first time, and keeps a time that has been missed. All others but `manual` start at once. */
+function firstDueTime({ schedule: before, due_at, now }: PipelineRow, { schedule }: Pipeline): Date | null {
+  if (schedule.kind === "manual") return null;
+  if (schedule.kind !== "cron" && schedule.kind !== "interval") return now;
+  if (due_at && isDeepStrictEqual(before, schedule)) return due_at;
+  return schedule.kind === "cron" ? new Date(nextDueTime(schedule, 0, Number(now)) ?? 0) : now;
+}
+
 /** Adds a version, unless the last one is the same. Returns the version in force. */
 export async function savePipeline(
   host: Host,
-  { id, version, pause }: PipelineRow,
+  row: PipelineRow,
   document: unknown,
+  pipeline: Pipeline,
 ): Promise<number> {
+  const { id, version, pause, failures, now } = row;
+  const { schedule } = pipeline;
   const db = await host.store();
-  if (isSaved(host, await readDocument(db, id, version), document)) return version;
-  if (pause && pause.by !== "user") {
-    // The new version may have mended what paused it.
-    await withdrawPendingSchemas(db, id);
-    await updatePipeline(db, id, { pause: null });
-  }
-  return addVersion(db, id, host.secrets.seal(document));
+  const stored = await readDocument(db, id, version);
+  if (isSaved(host, stored, document) && isDeepStrictEqual(row.schedule, schedule)) return version;
+  if (stored) checkSources(row, stored as Document, document as Document);
+  // The new version may have mended what paused it, or made it fail.
+  const resumes = pause && !needsResume(pause.by);
+  if (resumes) await withdrawPendingSchemas(db, id);
+  return addVersion(db, id, host.secrets.seal(document), {
+    schedule,
+    due_at: firstDueTime(row, pipeline),
+    retry_at: failures > 0 && schedule.kind !== "manual" ? now : null,
+    ...(resumes && { pause: null }),
+  });
 }
 
 function isSaved(host: Host, stored: unknown, document: unknown): boolean {
@@ -37,6 +88,14 @@ function isSaved(host: Host, stored: unknown, document: unknown): boolean {
     throw error;
   }
 }
+
+/** What a pending batch does not need of its sources. Only Kafka is asked again. */
+const UNREACHED = {
+  kafka: { brokers: ["none:0"], sasl: undefined, tls: false },
+  file: {},
+  postgres: { url: "postgres://" },
+  airbyte: { config: {} },
+};
 
 /**
  * The version that made a pending batch, reaching its servers as `current` does: a password or an address may have been
@@ -49,26 +108,31 @@ export async function loadFormerPipeline(
   current: Pipeline,
   environment: Environment,
 ): Promise<Pipeline> {
-  const document = (await readDocument(await host.store(), id, version)) as {
-    sources: { name: string; kafka: object }[];
-    destination: object;
-  };
+  const document = (await readDocument(await host.store(), id, version)) as Document;
+  const kafkaNow = (name: string) => current.sources.find((source) => source.name === name)?.kafka;
   const sources = document.sources.map((source) => {
-    const isKept = current.sources.some(({ name }) => name === source.name);
-    return isKept ? { ...source, kafka: { ...source.kafka, ...UNREACHED } } : host.secrets.open(source);
+    const kind = kindOf(source) ?? "file";
+    return kind === "kafka" && !kafkaNow(source.name)
+      ? host.secrets.open(source)
+      : { ...source, [kind]: { ...source[kind], ...UNREACHED[kind] } };
   });
   const former = resolvePipeline({
-    document: { ...document, sources, destination: { ...document.destination, clickhouse: "embedded" } },
+    document: {
+      ...document,
+      sources,
+      notify: undefined,
+      destination: { ...document.destination, clickhouse: "embedded" },
+    },
     environment,
   });
   return {
     ...former,
     destination: { ...former.destination, clickhouse: current.destination.clickhouse },
     sources: former.sources.map((source) => {
-      const { brokers, sasl, tls } = (current.sources.find(({ name }) => name === source.name) ?? source).kafka;
-      return { ...source, kafka: { ...source.kafka, brokers, sasl, tls } };
+      const now = kafkaNow(source.name);
+      return source.kafka && now
+        ? { ...source, kafka: { ...source.kafka, brokers: now.brokers, sasl: now.sasl, tls: now.tls } }
+        : source;
     }),
   };
 }
-
-const UNREACHED = { brokers: ["none:0"], sasl: undefined, tls: false };

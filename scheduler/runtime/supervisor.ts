@@ -1,92 +1,76 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
-import { PauseError } from "../errors.ts";
 import { logFor } from "../log.ts";
-import { listServed } from "../store/leases.ts";
-import { getPipeline } from "../store/pipelines.ts";
+import { listDue } from "../store/pipelines.ts";
+import { signIn, signOut, WORKER_SIGN_MS } from "../store/workers.ts";
 import type { Host } from "./host.ts";
-import { type Lease, StoppedError } from "./lease.ts";
-import { isDead, SELF } from "./owner.ts";
-import { beginRun, describeFailure, finishRun, type RunRecord } from "./run.ts";
-import { loadPipeline } from "./saved-pipeline.ts";
-import { Session } from "./session.ts";
+import type { Lease } from "./lease.ts";
+import { isRunning, SELF } from "./owner.ts";
+import { runServed } from "./served-run.ts";
 
-const TICK_MS = 1000;
-const BACKOFF_MS_MAX = 15_000;
+/** The embedded store is dearer to ask, and whoever changes it wakes this loop. */
+const tickMsOf = ({ environment }: Host) => (environment.DATABASE_URL ? 250 : 1000);
 
-/** Keeps every served pipeline running, here or in another process. One that fails is tried again, ever less often. */
+/** Starts each served pipeline when it is due, unless another process has. A tick only wakes it: the times are in the store. */
 export class Supervisor {
   /** Why the store could not be read at the last try. */
   storeFault: string | undefined;
-  private readonly running = new Map<string, { lease: Lease; done: Promise<void> }>();
-  private readonly failures = new Map<string, { count: number; retryAtMs: number; version: number }>();
+  private readonly running = new Map<string, { lease: Lease; done: Promise<void>; isBounded: boolean }>();
+  private signedAtMs = 0;
 
-  constructor(private readonly host: Host) {}
+  /** Past `runsMax` runs with an end, others wait their turn. Streams do not count. */
+  constructor(
+    private readonly host: Host,
+    private readonly runsMax: number,
+  ) {}
 
   async run(stop: AbortSignal): Promise<void> {
-    const db = await this.host.store();
+    const { host } = this;
+    const db = await host.store();
+    stop.addEventListener("abort", () => host.wake());
     while (!stop.aborted) {
       try {
-        await this.startWaiting(db);
+        await this.startDue(db);
         this.storeFault = undefined;
       } catch (error) {
-        if (!this.storeFault)
-          this.host.log.warn(`The store cannot be read, and will be tried again: ${messageOf(error)}`);
+        if (!this.storeFault) host.log.warn(`The store cannot be read, and will be tried again: ${messageOf(error)}`);
         this.storeFault = messageOf(error);
       }
-      await sleep(TICK_MS, undefined, { signal: stop }).catch(() => {});
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, stop.aborted ? 0 : tickMsOf(host));
+        host.wake = () => resolve(clearTimeout(timer));
+      });
     }
     for (const { lease } of this.running.values()) lease.stop();
     await Promise.all([...this.running.values()].map(({ done }) => done));
+    await signOut(db, SELF).catch(() => {});
   }
 
-  private async startWaiting(db: Knex): Promise<void> {
-    for (const pipeline of await listServed(db)) {
-      const { id, name, version, owner, is_leased } = pipeline;
-      const failure = this.failures.get(id);
-      const isResting = failure?.version === version && Date.now() < failure.retryAtMs;
-      const isTaken = is_leased && owner && owner.id !== SELF.id && !isDead(owner);
-      const lease =
-        this.running.has(id) || isResting || isTaken ? undefined : await this.host.leases.take(db, pipeline);
-      if (lease)
-        this.running.set(id, {
-          lease,
-          done: this.serve(db, lease, name, version).finally(() => this.running.delete(id)),
-        });
+  private async startDue(db: Knex): Promise<void> {
+    const { host, running } = this;
+    if (Date.now() - this.signedAtMs > WORKER_SIGN_MS) {
+      await signIn(db, SELF);
+      this.signedAtMs = Date.now();
+    }
+    for (const pipeline of await listDue(db)) {
+      const { id, name, schedule, owner } = pipeline;
+      const isBounded = schedule?.kind !== "continuous";
+      const isQueued = isBounded && [...running.values()].filter((run) => run.isBounded).length >= this.runsMax;
+      if (running.has(id) || isQueued || (isRunning(pipeline) && owner?.id !== SELF.id)) continue;
+      const lease = await host.leases.take(db, pipeline);
+      if (lease) running.set(id, { lease, isBounded, done: this.serve(db, lease, name) });
     }
   }
 
-  private async serve(db: Knex, lease: Lease, name: string, listedVersion: number): Promise<void> {
-    const { host, failures } = this;
-    const log = logFor(host.log, name);
-    let run: RunRecord | undefined;
-    try {
-      run = await beginRun(host, lease, "serve");
-      const row = await getPipeline(db, name);
-      lease.version = row.version;
-      const job = { pipeline: await loadPipeline(host, row), version: row.version, environment: host.environment, run };
-      log.info("Started", { version: row.version });
-      await Session.with(host, lease, job, (session) => session.read(false));
-      await finishRun(host, lease, name, run);
-      log.info("Stopped", run.counts);
-      failures.delete(lease.id);
-    } catch (error) {
-      if (error instanceof StoppedError) log.warn("Stopped with a batch in flight. The next run will finish it.");
-      else if (error instanceof PauseError) log.warn(`Paused. ${describeFailure(error, name)}`);
-      else {
-        const count = run?.counts.read ? 0 : (failures.get(lease.id)?.count ?? 0);
-        failures.set(lease.id, {
-          count: count + 1,
-          retryAtMs: Date.now() + Math.min(BACKOFF_MS_MAX, 500 * 2 ** count),
-          version: listedVersion,
-        });
-        log.error(describeFailure(error, name));
-      }
-      // The store may be what has failed.
-      if (run) await finishRun(host, lease, name, run, error).catch(() => {});
-    } finally {
-      await host.leases.release(db, lease);
-    }
+  private async serve(db: Knex, lease: Lease, name: string): Promise<void> {
+    const { host } = this;
+    const hasEnded = await runServed(host, lease, name).then(
+      () => true,
+      (error) =>
+        logFor(host.log, name).warn(`The run could not be recorded, and will be repeated: ${messageOf(error)}`),
+    );
+    await host.leases.release(db, lease);
+    this.running.delete(lease.id);
+    if (hasEnded) host.wake();
   }
 }

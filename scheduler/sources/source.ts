@@ -1,9 +1,11 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import type { JsonInput } from "../../connector/engine/records/json-input.ts";
 import type { Log } from "../log.ts";
+import type { Inbox } from "../store/inbox.ts";
+import type { Stream } from "./stream.ts";
 
-/** The name under which fields and columns refer to what Kafka says of a message. */
-export const META_FIELD = "_kafka";
+/** The names under which fields and columns refer to what a source says of a record. */
+export const isMetaField = (field: string) => /^_(kafka|file|airbyte)\./.test(field);
 
 /** Records of one stream, as JSON bytes. Record i lies in `inputs[i]`, from `starts[i]` to `ends[i]`. */
 export interface Chunk {
@@ -15,6 +17,8 @@ export interface Chunk {
   readonly ends: Int32Array;
   /** When each record came to the source. */
   readonly timesMs: Float64Array;
+  /** By index, why some could not be made JSON. Their bytes are as they were read. */
+  readonly faults?: ReadonlyMap<number, string>;
   /** Where a record came from, for people. */
   placeOf(index: number): string;
   /** Writes what the source says of a record, as a JSON object: all of it, or the members named. */
@@ -27,19 +31,39 @@ export interface Origin {
   readonly source: string;
   /** The source's position once the records before `index` are stored. */
   positionAt(index: number): unknown;
+  /** Whether it does no harm to load these records twice, so that a crash need not keep them. */
+  readonly isVolatile?: boolean;
   /** What `replay` needs to give these records again. Absent if it cannot, and they must be spooled. */
   rangeOf?(from: number, to: number): unknown;
+}
+
+/** Keeps one secret of a source's between runs. */
+export interface Vault {
+  read(): Promise<string | undefined>;
+  write(secret: string): Promise<void>;
+}
+
+export interface Remark {
+  level: "ok" | "warning" | "error";
+  message: string;
 }
 
 export interface SourceOptions {
   log: Log;
   /** How long to keep trying a source that does not answer. */
   graceMs: number;
+  /** Absent where nothing is loaded. */
+  inbox?: Inbox;
+  vault?: Vault;
+  /** The source is at work, though it has nothing to give yet. */
+  onAlive?(): void;
 }
 
 export interface Reading {
   /** Stop at the source's present end. */
   isBounded: boolean;
+  /** The ids of the streams to read. */
+  streams: ReadonlySet<string>;
 }
 
 /** `available` skips only what the source has lost. */
@@ -50,18 +74,20 @@ export type SeekTarget =
 
 /** Positions and ranges are JSON, in a form that only their source knows. */
 export interface Source {
-  /** The first chunk may be empty, and only fix where reading starts. */
+  /** Call it before `read` or `check`. */
+  discover(): Promise<Stream[]>;
+  /** A chunk may be empty, and only move the position. */
   read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
   /** The same records in the same order, or a `SourceGapError`. */
-  replay(ranges: unknown[]): AsyncIterable<Chunk>;
+  replay?(ranges: unknown[]): AsyncIterable<Chunk>;
   /** Hears of each committed position. */
-  acknowledge(position: unknown): void;
+  acknowledge?(position: unknown): Promise<void>;
   /** How many records lie past `position`, as of the last read. */
-  knownLag(position: unknown): number | undefined;
+  knownLag?(position: unknown): number | undefined;
   /** The same, asked afresh. */
-  lag(position: unknown): Promise<number>;
+  lag?(position: unknown): Promise<number>;
   seek(from: unknown, target: SeekTarget): Promise<unknown>;
   /** Tries the connection, and says what it found. */
-  check(position: unknown): Promise<string>;
-  close(): Promise<void>;
+  check(position: unknown): Promise<Remark[]>;
+  close?(): Promise<void>;
 }

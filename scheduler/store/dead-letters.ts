@@ -11,14 +11,15 @@ export type StoredDeadLetter = DeadLetter & { id: number; createdAt: Date };
 export interface Selection {
   pipeline: string;
   ids?: number[];
+  stream?: string;
 }
 
 const ROWS_PER_INSERT = 1000;
 const PAGE_BYTES_MAX = 16 * 2 ** 20;
 
-const selected = (db: Knex, { pipeline, ids }: Selection) =>
+const selected = (db: Knex, { pipeline, ids, stream }: Selection) =>
   db("weir_dead_letters")
-    .where({ pipeline })
+    .where({ pipeline, ...(stream && { stream }) })
     .modify((query) => ids && query.whereRaw("id = any(?::text::bigint[])", [`{${ids.join()}}`]));
 
 export async function addDeadLetters(db: Knex, pipeline: string, letters: DeadLetter[]): Promise<void> {

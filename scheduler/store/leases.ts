@@ -57,13 +57,6 @@ export async function askForLease(db: Knex, id: string): Promise<void> {
     .update({ yield_until: leaseEnd(db) });
 }
 
-/** The pipelines that `serve` should be running. */
-export function listServed(db: Knex): Promise<Pick<PipelineRow, "id" | "name" | "version" | "owner" | "is_leased">[]> {
-  return db("weir_pipelines")
-    .select("id", "name", "version", "owner", db.raw(`not ${IS_FREE} as is_leased`))
-    .whereRaw(`is_served and pause is null and not ${IS_WANTED}`);
-}
-
 export async function updateFenced(
   db: Knex,
   { id, epoch }: Fence,

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
+import type { Schedule } from "../../spec/schedule.ts";
 import type { Counts } from "../counts.ts";
 import type { PauseCause } from "../errors.ts";
+import type { Stream } from "../sources/stream.ts";
 
 /** Which of a window's stored keys have expired. */
 export interface Expiry {
@@ -20,6 +22,8 @@ export interface Progress {
   batch: number;
   /** Later row ids have later times, whatever the clock of the worker that makes them. */
   idMs: number;
+  /** The last version of the pipeline that all of its tables were brought in step with. */
+  version?: number;
   /** By source. */
   positions: Record<string, unknown>;
   /** By stream. */
@@ -35,6 +39,8 @@ export interface Intent {
   version: number;
   uuid: string;
   timeMs: number;
+  /** The streams that have records in it. With none, its sources will give those again, and it is given up after a crash. */
+  streams: Stream[];
   /** In the order in which they were read. Empty if the records are in the spool. */
   ranges: { source: string; range: unknown }[];
   digest: number;
@@ -63,6 +69,15 @@ export interface PipelineRow {
   name: string;
   version: number;
   is_served: boolean;
+  schedule: Schedule | null;
+  /** The next time that its schedule calls for. It moves on only when a run for it has ended. */
+  due_at: Date | null;
+  retry_at: Date | null;
+  is_sync_asked: boolean;
+  /** How many runs in a row have failed. */
+  failures: number;
+  /** The store's clock, which all workers share. */
+  now: Date;
   pause: { by: PauseCause; reason: string } | null;
   tolerates_failures: boolean;
   owner: Owner | null;
@@ -75,11 +90,21 @@ export interface PipelineRow {
 }
 
 const COLUMNS =
-  "id name version is_served pause tolerates_failures owner progress pending counts activity last_error".split(" ");
+  "id name version is_served schedule due_at retry_at is_sync_asked failures pause tolerates_failures owner progress pending counts activity last_error".split(
+    " ",
+  );
 const rows = (db: Knex) =>
-  db("weir_pipelines").select(...COLUMNS, db.raw("coalesce(lease_until > now(), false) as is_leased"));
+  db("weir_pipelines").select(...COLUMNS, db.raw("coalesce(lease_until > now(), false) as is_leased, now()"));
 
-export const listPipelines = (db: Knex): Promise<PipelineRow[]> => rows(db).orderBy("name");
+export const listPipelines = (db: Knex): Promise<PipelineRow[]> => rows(db).where("version", ">", 0).orderBy("name");
+
+/** The served pipelines that should be running, the longest waiting first. */
+export const listDue = (db: Knex): Promise<Pick<PipelineRow, "id" | "name" | "schedule" | "owner" | "is_leased">[]> =>
+  db("weir_pipelines")
+    .select("id", "name", "schedule", "owner", db.raw("coalesce(lease_until > now(), false) as is_leased"))
+    .whereRaw("is_served and pause is null and not coalesce(yield_until > now(), false)")
+    .whereRaw("(is_sync_asked or least(due_at, retry_at) <= now())")
+    .orderByRaw("is_sync_asked desc, least(due_at, retry_at)");
 
 export const findPipeline = async (db: Knex, name: string): Promise<PipelineRow | undefined> =>
   (await rows(db).where({ name }))[0];
@@ -104,7 +129,9 @@ export const asColumns = (changes: object) =>
   Object.fromEntries(
     Object.entries(changes).map(([name, value]) => [
       name,
-      value && typeof value === "object" && !Buffer.isBuffer(value) ? JSON.stringify(value) : value,
+      value && typeof value === "object" && !Buffer.isBuffer(value) && !(value instanceof Date)
+        ? JSON.stringify(value)
+        : value,
     ]),
   );
 
@@ -120,13 +147,19 @@ export async function readDocument(db: Knex, pipeline: string, version: number):
   return (await db("weir_versions").where({ pipeline, version }).first("document"))?.document;
 }
 
-export function addVersion(db: Knex, pipeline: string, document: unknown): Promise<number> {
+export function addVersion(
+  db: Knex,
+  pipeline: string,
+  document: unknown,
+  changes: Partial<PipelineRow>,
+): Promise<number> {
   return db.transaction(async (transaction) => {
     const [{ version }] = await transaction("weir_pipelines")
       .where({ id: pipeline })
       .increment("version")
       .returning("version");
     await transaction("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
+    await updatePipeline(transaction, pipeline, changes);
     return version;
   });
 }

@@ -4,15 +4,17 @@ import { asColumns } from "./pipelines.ts";
 
 const RUNS_KEPT = 200;
 
-export type RunCause = "run" | "serve" | "replay";
-export type RunStatus = "running" | "succeeded" | "stopped" | "paused" | "failed" | "interrupted";
+export type RunCause = "run" | "serve" | "schedule" | "retry" | "sync" | "replay";
+export type RunStatus = "running" | "succeeded" | "stopped" | "paused" | "failed" | "interrupted" | "skipped";
 
 export interface Run {
   id: number;
   cause: RunCause;
   status: RunStatus;
   counts: Counts;
+  /** Why it failed, paused or was skipped. */
   error: string | null;
+  log: string[] | null;
   started_at: Date;
   ended_at: Date | null;
 }
@@ -24,6 +26,21 @@ export async function startRun(db: Knex, pipeline: string, cause: RunCause): Pro
   const [{ id }] = await db("weir_runs").insert({ pipeline, cause }).returning("id");
   await runs().where("id", "<=", runs().select("id").orderBy("id", "desc").offset(RUNS_KEPT).limit(1)).delete();
   return Number(id);
+}
+
+export async function addSkippedRun(db: Knex, pipeline: string, dueAt: Date, reason: string): Promise<void> {
+  await db("weir_runs").insert({
+    pipeline,
+    cause: "schedule",
+    status: "skipped",
+    error: reason,
+    started_at: dueAt,
+    ended_at: dueAt,
+  });
+}
+
+export async function saveRunLog(db: Knex, id: number, log: string[]): Promise<void> {
+  await db("weir_runs").where({ id }).update(asColumns({ log }));
 }
 
 export async function countInRun(db: Knex, id: number, counts: Counts): Promise<void> {
@@ -45,7 +62,7 @@ export async function endRun(db: Knex, id: number, status: RunStatus, error?: st
 export async function listRuns(db: Knex, pipeline: string, limit: number): Promise<Run[]> {
   const runs: Run[] = await db("weir_runs")
     .where({ pipeline })
-    .select("id", "cause", "status", "counts", "error", "started_at", "ended_at")
+    .select("id", "cause", "status", "counts", "error", "log", "started_at", "ended_at")
     .orderBy("id", "desc")
     .limit(limit);
   return runs.map((run) => ({ ...run, id: Number(run.id), counts: sumCounts(run.counts) }));

@@ -37,6 +37,14 @@ export async function latestSchemas(
   };
 }
 
+/** The last version of each stream, applied or not. */
+export async function lastSchemas(db: Knex, pipeline: string): Promise<Map<string, SchemaVersion>> {
+  const last: SchemaVersion[] = await versions(db, pipeline)
+    .distinctOn("stream")
+    .orderBy([{ column: "stream" }, { column: "version", order: "desc" }]);
+  return new Map(last.map((version) => [version.stream, version]));
+}
+
 export async function saveSchema(
   db: Knex,
   pipeline: string,

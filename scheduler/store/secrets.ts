@@ -4,7 +4,8 @@ import { dirname } from "node:path";
 import { ConfigError } from "../../spec/parse.ts";
 import { isReference, mapStrings, type Path } from "../../spec/references.ts";
 
-const SECRET_PATHS = /\.(password|ssh_key|tunnel_user_password|tls\.key)$/;
+const SECRET_PATHS =
+  /\.(password|ssh_key|tunnel_user_password|tls\.key|postgres\.url)$|^notify\.webhook$|^sources\.\d+\.airbyte\.config\./;
 const PREFIX = "weir-sealed:";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
@@ -22,29 +23,31 @@ export class Secrets {
   ) {}
 
   seal(document: unknown): unknown {
-    return mapStrings(document, (text, path) => {
-      if (!isSecret(text, path)) return text;
-      const nonce = randomBytes(NONCE_BYTES);
-      const cipher = createCipheriv("aes-256-gcm", this.loadKey(), nonce);
-      const sealed = Buffer.concat([cipher.update(text), cipher.final()]);
-      return PREFIX + Buffer.concat([nonce, cipher.getAuthTag(), sealed]).toString("base64");
-    });
+    return mapStrings(document, (text, path) => (isSecret(text, path) ? this.sealText(text) : text));
   }
 
   open(document: unknown): unknown {
-    return mapStrings(document, (text, path) => {
-      if (!isSecret(text, path)) return text;
-      const bytes = Buffer.from(text.slice(PREFIX.length), "base64");
-      const decipher = createDecipheriv("aes-256-gcm", this.loadKey(), bytes.subarray(0, NONCE_BYTES));
-      decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
-      try {
-        return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
-      } catch {
-        throw new ConfigError(
-          "The pipeline's credentials were encrypted with another key. Give every process the same WEIR_SECRET_KEY, and apply the file again.",
-        );
-      }
-    });
+    return mapStrings(document, (text, path) => (isSecret(text, path) ? this.openText(text) : text));
+  }
+
+  sealText(text: string): string {
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv("aes-256-gcm", this.loadKey(), nonce);
+    const sealed = Buffer.concat([cipher.update(text), cipher.final()]);
+    return PREFIX + Buffer.concat([nonce, cipher.getAuthTag(), sealed]).toString("base64");
+  }
+
+  openText(text: string): string {
+    const bytes = Buffer.from(text.slice(PREFIX.length), "base64");
+    const decipher = createDecipheriv("aes-256-gcm", this.loadKey(), bytes.subarray(0, NONCE_BYTES));
+    decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+    try {
+      return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
+    } catch {
+      throw new ConfigError(
+        "The pipeline's credentials were encrypted with another key. Give every process the same WEIR_SECRET_KEY, and apply the file again.",
+      );
+    }
   }
 
   private loadKey(): Buffer {

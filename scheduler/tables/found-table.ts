@@ -1,4 +1,4 @@
-import { label, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { label, type TableName, unquote } from "../../connector/engine/clickhouse/sql.ts";
 import {
   type ColumnDefinition,
   findColumn,
@@ -16,6 +16,8 @@ export interface FoundTable {
   engine: string;
   statement: string;
   definition: TableDefinition;
+  /** The table that holds the rows: itself, or for a Distributed one this server's shard, if it has one. */
+  storage: { engine: string; definition: TableDefinition };
   /** Whether the scheduler made it. Any other is altered only where the pipeline's file says so. */
   isOwn: boolean;
 }
@@ -27,7 +29,12 @@ export async function findTable(site: Site, table: TableName): Promise<FoundTabl
     throw new ConfigError(`${label(table)} is a ${found.engine}, which takes no rows.`);
   const definition = parseDefinition(found.statement);
   const isOwn = Boolean(definition.layout && findColumn(definition, ROW_ID.name));
-  return { table, engine: found.engine, statement: found.statement, definition, isOwn };
+  const [, database = "", name = ""] = found.engine === "Distributed" ? definition.engineArguments.map(unquote) : [];
+  const shard = name ? await site.find({ database: database || table.database, name }) : undefined;
+  const storage = shard
+    ? { engine: shard.engine, definition: parseDefinition(shard.statement) }
+    : { engine: found.engine, definition };
+  return { table, engine: found.engine, statement: found.statement, definition, storage, isOwn };
 }
 
 export const hasDefault = ({ clauses }: ColumnDefinition) => /^(DEFAULT|EPHEMERAL)\b/.test(clauses);

@@ -83,7 +83,9 @@ export function inferType(texts: readonly string[], enableJson: boolean): string
   const family =
     [...new Set(families)].find((one) => families.filter((other) => other === one).length * 2 > values.length) ?? TEXTS;
   const members = values.filter((_, index) => families[index] === family);
-  return family.find((type) => members.every(({ input, span }) => holds(type, input, span))) ?? TEXT;
+  const shareIn = (type: string) =>
+    members.filter(({ input, span }) => holds(type, input, span)).length / members.length;
+  return family.find((type) => shareIn(type) === 1) ?? family.find((type) => shareIn(type) > 0.5) ?? TEXT;
 }
 
 /** The types after `type` in its family that hold a value. Whether one also holds the stored values is for the table to say. */

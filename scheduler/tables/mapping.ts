@@ -1,10 +1,8 @@
 import { createHash } from "node:crypto";
-import type { Rules } from "../../connector/engine/records/encoders/encoder.ts";
+import type { Reading, Rules } from "../../connector/engine/records/encoders/encoder.ts";
 
 // The columns that the scheduler adds to its own tables, hidden from SELECT *.
 export const ROW_ID = { name: "_weir_id", type: "String" };
-/** When a record was first read. It orders a key's versions where no cursor does. */
-export const ARRIVAL = { name: "_weir_arrival", type: "UInt64" };
 export const DELETED_AT = { name: "_weir_deleted_at", type: "Nullable(DateTime64(3))" };
 
 export const COLUMNS_MAX = 1000;
@@ -21,6 +19,11 @@ export type Change =
 /** How a stream's fields meet its table, in one version of its schema. */
 export interface Mapping {
   table: string;
+  isOwn?: boolean;
+  /** What the source last said of its fields and its key, if it says. */
+  declared?: { fields: [string, string][]; key: string[] };
+  /** The stream is new and was not taken up, or the source no longer has it. */
+  state?: "ignored" | "gone";
   columns: { name: string; type: string }[];
   ignored: string[];
   /** Field and column. */
@@ -32,7 +35,12 @@ export interface Column {
   name: string;
   type: string;
   field: string;
+  /** Whether its field's name is a key as it stands, and never a path. */
+  isLiteral: boolean;
   hasDefault: boolean;
+  /** Nobody chose its type, so it takes only what it holds exactly, and may be widened. */
+  isDerived: boolean;
+  reading: Reading;
   rules: Rules;
 }
 

@@ -1,49 +1,82 @@
 import { label } from "../../connector/engine/clickhouse/sql.ts";
 import { asNullable } from "../../connector/engine/tables/column-type.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import type { DeclaredField } from "../sources/stream.ts";
 import { type FoundTable, openColumns } from "./found-table.ts";
-import { inferType } from "./inference.ts";
-import { type Change, COLUMNS_MAX, columnNameFor, type Mapping } from "./mapping.ts";
-import type { Sample } from "./sample.ts";
+import { type Change, COLUMNS_MAX, type Column, columnNameFor, type Mapping } from "./mapping.ts";
 import { isWritable, type StreamPlan } from "./stream-plan.ts";
 
-const looseName = (name: string) => name.toLowerCase().replace(/[\s_-]/g, "");
+/** What is known of a stream's fields: some of its records, or its source's catalog. */
+export interface Evidence {
+  fields(): string[];
+  /** The part that cannot wait. */
+  firstAlone(): Evidence;
+  /** Nothing for a field that it does not have. */
+  typesOf(fields: readonly string[], enableJson: boolean): (string | undefined)[];
+  hasBoth(one: string, other: string): boolean;
+}
 
-/** What to do about the fields of `sample` that the table and `mapping` do not provide for. */
+export function catalogEvidence(declared: readonly DeclaredField[]): Evidence {
+  const types = new Map(declared.map(({ name, type }) => [name, type]));
+  const evidence: Evidence = {
+    fields: () => [...types.keys()],
+    firstAlone: () => evidence,
+    typesOf: (fields) => fields.map((field) => types.get(field)),
+    hasBoth: (one, other) => types.has(one) && types.has(other),
+  };
+  return evidence;
+}
+
+/** The fields that need no change of schema, and how many more there is room for. */
+export function provisionOf(
+  plan: StreamPlan,
+  found: FoundTable | undefined,
+  mapping: Mapping,
+  columns: readonly Column[],
+) {
+  const placed = [...columns, ...plan.awaitedIn(found)].map(({ field }) => field);
+  const ignored = plan.policyFor(found).newField === "ignore" ? mapping.ignored : undefined;
+  return {
+    provided: new Set([...placed, ...mapping.aliases.map(([field]) => field), ...(ignored ?? [])]),
+    room: COLUMNS_MAX - (ignored ?? placed).length,
+  };
+}
+
+const looseName = (name: string) =>
+  name
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "");
+
+/** What to do about the fields in `evidence` that the table and `mapping` do not provide for. */
 export function proposeForFields(
   plan: StreamPlan,
   found: FoundTable | undefined,
   mapping: Mapping,
-  sample: Sample,
+  evidence: Evidence,
 ): Change[] {
   const columns = plan.columnsOf(found);
   const awaited = plan.awaitedIn(found);
-  const { newField } = plan.policyFor(found);
-  const provided = new Set(
-    [...columns, ...awaited]
-      .map(({ field }) => field)
-      .concat(
-        mapping.aliases.map(([field]) => field),
-        newField === "ignore" ? mapping.ignored : [],
-      ),
-  );
-  const newIn = (records: Sample) => records.fields().filter((field) => !provided.has(field));
-  const room = COLUMNS_MAX - (newField === "ignore" ? mapping.ignored.length : columns.length + awaited.length);
-  const inSample = newIn(sample);
-  const fields = inSample.length <= room ? inSample : newIn(sample.firstAlone()).slice(0, Math.max(0, room));
-
-  const values = sample.values([...fields, ...awaited.map(({ field }) => field)]);
-  const typeOf = (index: number) => asNullable(inferType([...values[index].values()], plan.destination.enable_json));
+  const { provided, room } = provisionOf(plan, found, mapping, columns);
+  const order = evidence.fields();
+  const isNew = (field: string) => !provided.has(field);
+  const fields =
+    order.filter(isNew).length <= room
+      ? order.filter(isNew)
+      : evidence.firstAlone().fields().filter(isNew).slice(0, Math.max(0, room));
+  const types = evidence
+    .typesOf([...fields, ...awaited.map(({ field }) => field)], plan.destination.enable_json)
+    .map((type) => type && asNullable(type));
   const taken = new Set([...(found?.definition.columns ?? []), ...awaited].map(({ name }) => name));
 
-  /** In a given table, the one column that is spelled nearly like the field, if no record has both spellings. */
-  function nearColumn(field: string, index: number): string | undefined {
-    const near = found?.isOwn
-      ? []
-      : columns.filter((column) => column.field === column.name && looseName(column.name) === looseName(field));
-    const hasBoth =
-      near.length === 1 && [...sample.values([near[0].name])[0].keys()].some((record) => values[index].has(record));
-    return near.length === 1 && !hasBoth ? near[0].name : undefined;
+  /** The one column that is spelled nearly like the field, if no record has both spellings. */
+  function nearColumn(field: string): string | undefined {
+    if (found?.isOwn && !plan.stream.isLooselyNamed) return undefined;
+    const near = columns.filter(
+      (column) =>
+        column.field === column.name && looseName(field) !== "" && looseName(column.name) === looseName(field),
+    );
+    return near.length === 1 && !evidence.hasBoth(field, near[0].name) ? near[0].name : undefined;
   }
 
   const forFields = fields.map((field, index): Change => {
@@ -52,20 +85,18 @@ export function proposeForFields(
       throw new ConfigError(
         `Weir cannot write the type ${unwritable.type}, which the column ${field} of ${label(plan.table)} has.`,
       );
-    const near = nearColumn(field, index);
+    const near = nearColumn(field);
     if (near) return { kind: "alias", field, column: near };
-    if (newField === "ignore") return { kind: "ignore", field };
+    if (plan.policyFor(found).newField === "ignore") return { kind: "ignore", field };
     const column = columnNameFor(field, taken);
     taken.add(column);
-    return { kind: "add", field, column, type: typeOf(index) };
+    return { kind: "add", field, column, type: types[index] ?? "Nullable(String)" };
   });
-  const forAwaited = awaited.flatMap(({ name, field, type }, at): Change[] =>
-    type || values[fields.length + at].size > 0
-      ? [{ kind: "add", field, column: name, type: type ?? typeOf(fields.length + at) }]
-      : [],
-  );
-  // Columns stand in the order of the records' fields.
-  const order = sample.fields();
+  const forAwaited = awaited.flatMap(({ name, field, type: chosen }, index): Change[] => {
+    const type = chosen ?? types[fields.length + index];
+    return type ? [{ kind: "add", field, column: name, type }] : [];
+  });
+  // Columns stand in the order of the fields.
   const place = (change: Change) =>
     "field" in change && order.includes(change.field) ? order.indexOf(change.field) : order.length;
   return [...forFields, ...forAwaited].sort((a, b) => place(a) - place(b));

@@ -1,12 +1,14 @@
 import { Kind } from "../../connector/engine/records/json-input.ts";
 import { Members } from "../../connector/engine/records/members.ts";
-import { RecordReader } from "../load/record-reader.ts";
+import { RecordReader } from "../sources/record-reader.ts";
 import type { Chunk } from "../sources/source.ts";
+import { inferType } from "./inference.ts";
+import type { Evidence } from "./propose.ts";
 
 const RECORDS_MAX = 1000;
 
 /** The records of a chunk from one on, as evidence for a change of schema. */
-export class Sample {
+export class Sample implements Evidence {
   private readonly end: number;
 
   constructor(
@@ -19,6 +21,17 @@ export class Sample {
 
   firstAlone(): Sample {
     return new Sample(this.chunk, this.first, 1);
+  }
+
+  typesOf(fields: readonly string[], enableJson: boolean): (string | undefined)[] {
+    return this.values(fields).map((values) =>
+      values.size > 0 ? inferType([...values.values()], enableJson) : undefined,
+    );
+  }
+
+  hasBoth(one: string, other: string): boolean {
+    const [ones, others] = this.values([one, other]);
+    return [...ones.keys()].some((record) => others.has(record));
   }
 
   private *readWith(reader: RecordReader): Iterable<number> {

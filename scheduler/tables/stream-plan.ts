@@ -1,103 +1,67 @@
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
-import { checkFragment, identifier, label, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import {
+  checkFragment,
+  identifier,
+  label,
+  mentions,
+  type TableName,
+  unquote,
+} from "../../connector/engine/clickhouse/sql.ts";
 import { ValueEncoder } from "../../connector/engine/records/encoders/value-encoder.ts";
 import { asNullable, asRequired, parseColumnType } from "../../connector/engine/tables/column-type.ts";
 import { findColumn } from "../../connector/engine/tables/definition.ts";
 import type { ColumnSpec, TableSpec } from "../../connector/engine/tables/design.ts";
-import { resolveType } from "../../connector/engine/tables/resolve-type.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import type { Destination, Pipeline, SourceConfig, WindowConfig } from "../../spec/pipeline.ts";
-import { META_FIELD } from "../sources/source.ts";
+import type { Destination, Pipeline, WindowConfig } from "../../spec/pipeline.ts";
+import type { Stream } from "../sources/stream.ts";
 import { type FoundTable, hasDefault, openColumns } from "./found-table.ts";
-import { hintedType, isInferable } from "./inference.ts";
-import { ARRIVAL, type Change, type Column, DELETED_AT, ROW_ID } from "./mapping.ts";
+import { isInferable } from "./inference.ts";
+import { type Change, type Column, DELETED_AT, ROW_ID } from "./mapping.ts";
+import { type NamedColumn, namedColumns } from "./named-columns.ts";
 
-const META_TYPES = new Map(
-  Object.entries({
-    topic: "LowCardinality(String)",
-    partition: "Int32",
-    offset: "Int64",
-    timestamp: "DateTime64(3, 'UTC')",
-    key: "Nullable(String)",
-    headers: "Map(String, Nullable(String))",
-  }).map(([name, type]) => [`${META_FIELD}.${name}`, type]),
-);
+/** The columns of a table that Airbyte made, which an Airbyte source goes on filling. */
+const AIRBYTE_COLUMN = /^_airbyte_(raw_id|extracted_at|meta)$/;
 
-/** A column that the pipeline's file names. Without a type, it gets one when its field first has a value. */
-export interface NamedColumn {
-  name: string;
-  field: string;
-  type: string | undefined;
-  unit?: Column["rules"]["unit"];
-  /** Whether the file lists it under `columns`, and so claims that it exists in a given table. */
-  isListed: boolean;
-}
+export const tableOf = ({ destination }: Pipeline, stream: Stream): TableName => ({
+  database: destination.database,
+  name: stream.table,
+});
 
-async function namedColumns(
-  server: ClickHouse,
-  { destination, sources }: Pipeline,
-  source: SourceConfig,
-): Promise<NamedColumn[]> {
-  // Sources that share a table have to agree on its types.
-  const sharing = destination.table.includes("{stream}") ? [source] : sources;
-  const hints = new Map<string, string>();
-  for (const [field, hint] of sharing.flatMap(({ fields }) => Object.entries(fields))) {
-    hints.set(
-      field,
-      asNullable(await resolveType(server, hintedType(hint, destination.enable_json), `fields.${field}`)),
-    );
-  }
-  const named: NamedColumn[] = [];
-  for (const { name, from: field = name, type, unit } of destination.columns) {
-    if (field.startsWith(`${META_FIELD}.`) && !META_TYPES.has(field) && !field.startsWith(`${META_FIELD}.headers.`))
-      throw new ConfigError(`columns.${name}.from: ${field} is not one of ${[...META_TYPES.keys()].join(", ")}.`);
-    const given = type && (await resolveType(server, type, `columns.${name}.type`));
-    const implied =
-      hints.get(field) ??
-      META_TYPES.get(field) ??
-      (unit && asNullable(hintedType(unit === "d" ? "date" : "timestamp", false)));
-    named.push({
-      name,
-      field,
-      type: given || implied,
-      unit: field === `${META_FIELD}.timestamp` ? "ms" : unit,
-      isListed: true,
-    });
-  }
-  const hinted = [...hints.keys()].filter((field) => !named.some((column) => column.field === field));
-  for (const name of [...hinted, ...(destination.primary_key ?? []), ...[destination.cursor ?? []].flat()]) {
-    if (!named.some((column) => column.name === name))
-      named.push({ name, field: name, type: hints.get(name) ?? META_TYPES.get(name), isListed: false });
-  }
-  const reserved = named.find(({ name }) => name.startsWith("_weir_"));
-  if (reserved)
-    throw new ConfigError(
-      `The column name ${reserved.name} is kept for Weir. Give the field another under \`columns\`.`,
-    );
-  return named;
-}
-
-/** What a pipeline's file says of one stream's table. */
+/** What a pipeline's file and a source say of one stream's table. */
 export class StreamPlan {
+  /** The table that people read. */
+  readonly live: TableName;
+  /** The table that rows go to: the same, unless an overwrite is gathered in another. */
   readonly table: TableName;
   readonly destination: Destination;
   readonly window: WindowConfig | undefined;
   readonly key: string[];
 
   private constructor(
-    readonly stream: string,
+    readonly stream: Stream,
     private readonly pipeline: Pipeline,
-    source: SourceConfig,
     readonly named: NamedColumn[],
+    staging: TableName | undefined,
   ) {
     this.destination = pipeline.destination;
-    this.table = tableOf(pipeline, stream);
-    this.window = source.dedup;
-    this.key = this.destination.primary_key ?? [];
+    this.live = tableOf(pipeline, stream);
+    this.table = staging ?? this.live;
+    this.window = pipeline.sources.find(({ name }) => name === stream.source)?.dedup;
+    this.key = stream.key;
   }
 
-  static async resolve(server: ClickHouse, pipeline: Pipeline, source: SourceConfig): Promise<StreamPlan> {
-    return new StreamPlan(source.name, pipeline, source, await namedColumns(server, pipeline, source));
+  static async resolve(
+    server: ClickHouse,
+    pipeline: Pipeline,
+    stream: Stream,
+    staging?: TableName,
+  ): Promise<StreamPlan> {
+    return new StreamPlan(
+      stream,
+      pipeline,
+      await namedColumns(server, stream, pipeline.destination.enable_json),
+      staging,
+    );
   }
 
   policyFor(found: FoundTable | undefined) {
@@ -111,15 +75,23 @@ export class StreamPlan {
 
   /** The columns of `found` that Weir can write, each with its field. */
   columnsOf(found: FoundTable | undefined): Column[] {
-    const renamed = new Map(found?.definition.layout?.renamed.map(([field, column]) => [column, field]));
+    const isOwn = Boolean(found?.isOwn);
+    const renamed = new Map(isOwn ? found?.definition.layout?.renamed.map(([field, column]) => [column, field]) : []);
+    const declared = new Map(this.stream.declared?.map((field) => [field.name, field]));
     return openColumns(found)
       .filter(({ type }) => isWritable(type))
       .map((column) => {
         const { name, type } = column;
         const named = this.named.find((candidate) => candidate.name === name);
-        const isInferred = Boolean(found?.isOwn) && !named?.type && isInferable(type);
-        const field = named?.field ?? (found?.isOwn ? renamed.get(name) : undefined) ?? name;
-        return { name, type, field, hasDefault: hasDefault(column), rules: { isInferred, unit: named?.unit } };
+        const isAirbytes = !isOwn && !declared.has(name) && this.stream.declared;
+        const field =
+          named?.field ?? renamed.get(name) ?? (isAirbytes ? name.replace(AIRBYTE_COLUMN, "_airbyte.$1") : name);
+        const isDerived = isOwn && !named?.type && (declared.has(field) || isInferable(type));
+        return {
+          ...{ name, type, field, isDerived, isLiteral: isOwn && !named, hasDefault: hasDefault(column) },
+          reading: declared.get(field)?.reading ?? "text",
+          rules: { isInferred: isDerived && !declared.has(field), unit: named?.unit },
+        };
       });
   }
 
@@ -130,23 +102,35 @@ export class StreamPlan {
 
   /** A given table is taken as it is, so the file has to agree with it. */
   checkGiven(found: FoundTable): void {
+    const table = label(this.live);
     const writable = this.columnsOf(found).map(({ name }) => name);
-    const needed = [...this.named.filter(({ isListed }) => isListed).map(({ name }) => name), ...this.key];
-    const missing = needed.find((name) => !writable.includes(name));
+    const missing = [...this.named.filter(({ isListed }) => isListed).map(({ name }) => name), ...this.key].find(
+      (name) => !writable.includes(name),
+    );
     if (missing)
+      throw new ConfigError(`${table} has no column ${missing} that Weir can write. It has: ${writable.join(", ")}.`);
+    const { engine, definition } = found.storage;
+    if (this.key.length === 0 || engine === "Distributed") return;
+    if (!engine.includes("Replacing"))
       throw new ConfigError(
-        `${label(this.table)} has no column ${missing} that Weir can write. It has: ${writable.join(", ")}.`,
+        `Dedupe mode needs a ReplacingMergeTree, but ${table} is a ${engine} that Weir did not make. Use append mode, or name a new table.`,
       );
-    if (this.key.length > 0 && !/Replacing|Distributed/.test(found.engine)) {
+    const unsorted = this.key.find((name) => !mentions(definition.orderBy.join(" "), name));
+    if (unsorted)
       throw new ConfigError(
-        `Dedupe mode needs a ReplacingMergeTree, but ${label(this.table)} is a ${found.engine} that Weir did not make. Use append mode, or name a new table.`,
+        `${table} is not sorted by ${unsorted}, so it would merge rows with different primary keys. Name a new table, or give its own key.`,
       );
-    }
+    const { cursor } = this.stream;
+    const version = definition.layout?.version ?? definition.engineArguments.map(unquote);
+    if (cursor && this.stream.version.includes(cursor) && !version.includes(cursor))
+      throw new ConfigError(
+        `${table} does not choose between versions by ${cursor}. Name a new table, or remove the cursor.`,
+      );
   }
 
   /** Weir's own table, with `changes` made. */
   specOf(found: FoundTable | undefined, changes: readonly Change[]): TableSpec {
-    const { cursor, order_by, partition_by, ttl, cdc_deletes = "hard" } = this.destination;
+    const { version, order_by, partition_by, ttl, hasTombstones, deletedField } = this.stream;
     const types = new Map(openColumns(found).map(({ name, type }) => [name, type]));
     const renamed = new Map(found?.definition.layout?.renamed);
     for (const change of changes) {
@@ -159,10 +143,10 @@ export class StreamPlan {
         renamed.set(change.field, change.column);
     }
     for (const { name, type } of this.named) if (type) types.set(name, type);
-    const unknown = [...this.key, ...[cursor ?? []].flat()].find((name) => !types.has(name));
+    const unknown = [...this.key, ...version].find((name) => !types.has(name));
     if (unknown)
       throw new ConfigError(
-        `The primary_key or cursor names "${unknown}", which the records do not have. Mend the name, or give its type under \`fields\`.`,
+        `The primary_key or cursor of ${this.stream.id} names "${unknown}", which the records do not have. Mend the name, or give its type under \`fields\`.`,
       );
     const formerKey = found?.definition.layout?.key ?? [];
     const typeOf = (name: string, type: string) => {
@@ -172,12 +156,17 @@ export class StreamPlan {
         : type;
     };
     const isDedupe = this.key.length > 0;
-    const isHard = cdc_deletes === "hard";
+    const hard = (this.destination.cdc_deletes ?? (hasTombstones ? "hard" : "soft")) === "hard";
+    // Rows that were deleted stay so, even if the source stops sending the field.
+    const deleteColumn = hasTombstones
+      ? DELETED_AT.name
+      : deletedField && types.has(deletedField)
+        ? deletedField
+        : found?.definition.layout?.deletes?.column;
     const columns: ColumnSpec[] = [
       { ...ROW_ID, hidden: true },
       ...[...types].map(([name, type]) => ({ name, type: typeOf(name, type) })),
-      ...(isDedupe && !cursor ? [{ ...ARRIVAL, hidden: true }] : []),
-      ...(isDedupe ? [{ ...DELETED_AT, hidden: isHard }] : []),
+      ...(isDedupe && hasTombstones ? [{ ...DELETED_AT, hidden: hard }] : []),
     ];
     return {
       table: this.table,
@@ -186,8 +175,8 @@ export class StreamPlan {
       defaultOrder: [ROW_ID.name],
       layout: {
         key: this.key,
-        version: isDedupe ? [cursor ?? ARRIVAL.name] : [],
-        deletes: isDedupe ? { column: DELETED_AT.name, hard: isHard } : undefined,
+        version,
+        deletes: isDedupe && deleteColumn ? { column: deleteColumn, hard } : undefined,
         orderBy: order_by?.map((item) => (types.has(item) ? identifier(item) : checkFragment(item, "order_by"))),
         partitionBy: partition_by && checkFragment(partition_by, "partition_by"),
         ttl: ttl && checkFragment(ttl, "ttl"),
@@ -197,11 +186,6 @@ export class StreamPlan {
     };
   }
 }
-
-export const tableOf = ({ destination }: Pipeline, stream: string): TableName => ({
-  database: destination.database,
-  name: destination.table.replaceAll("{stream}", () => stream),
-});
 
 export function isWritable(type: string): boolean {
   try {

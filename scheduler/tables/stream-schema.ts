@@ -2,21 +2,21 @@ import assert from "node:assert";
 import { isDeepStrictEqual } from "node:util";
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
-import { identifier, label, qualified } from "../../connector/engine/clickhouse/sql.ts";
-import { asNullable, parseColumnType } from "../../connector/engine/tables/column-type.ts";
+import { identifier, identifiers, label } from "../../connector/engine/clickhouse/sql.ts";
+import { asNullable, asRequired } from "../../connector/engine/tables/column-type.ts";
 import { isWidening, losesValue } from "../../connector/engine/tables/conversion.ts";
-import { planCurrentView } from "../../connector/engine/tables/current-view.ts";
 import { findColumn } from "../../connector/engine/tables/definition.ts";
-import { planTable } from "../../connector/engine/tables/evolve.ts";
-import { Site, type Step } from "../../connector/engine/tables/site.ts";
-import { applyChange, formatStep } from "../../connector/engine/tables/steps.ts";
+import { Site } from "../../connector/engine/tables/site.ts";
+import { applyChange, formatStep, SPILL_SETTINGS } from "../../connector/engine/tables/steps.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { PauseError } from "../errors.ts";
+import { PauseError, StuckBatchError } from "../errors.ts";
 import type { Log } from "../log.ts";
 import { latestSchemas, type SchemaVersion, saveSchema } from "../store/schemas.ts";
 import { type FoundTable, findTable } from "./found-table.ts";
 import { type Change, type Column, describeChange, type Mapping } from "./mapping.ts";
-import { proposeForFields } from "./propose.ts";
+import { mappingOf, otherChanges } from "./mapping-changes.ts";
+import { planDdl } from "./plan-ddl.ts";
+import { catalogEvidence, proposeForFields } from "./propose.ts";
 import type { Sample } from "./sample.ts";
 import type { StreamPlan } from "./stream-plan.ts";
 
@@ -31,85 +31,16 @@ export interface SchemaContext {
   db: Knex;
   pipelineId: string;
   log: Log;
-}
-
-/** The statements that give a stream the table that its plan and `changes` call for. It only reads. */
-export async function planDdl(
-  site: Site,
-  plan: StreamPlan,
-  found: FoundTable | undefined,
-  changes: readonly Change[],
-): Promise<{ steps: Step[]; warnings: string[] }> {
-  const { table } = plan;
-  if (found && !found.isOwn) {
-    plan.checkGiven(found);
-    const added = changes
-      .filter((change) => change.kind === "add")
-      .filter(({ column }) => !findColumn(found.definition, column));
-    if (added.length > 0 && found.engine === "Distributed")
-      throw new ConfigError(
-        `Weir does not add columns to the Distributed table ${label(table)}. Add ${added.map(({ column }) => column).join(", ")} to it and to its shards.`,
-      );
-    const additions = added.map(({ column, type }) => `ADD COLUMN IF NOT EXISTS ${identifier(column)} ${type}`);
-    return {
-      steps: additions.length > 0 ? [`ALTER TABLE ${qualified(table)}${site.onCluster} ${additions.join(", ")}`] : [],
-      warnings: [],
-    };
-  }
-  if (!found && changes.length === 0) return { steps: [], warnings: [] };
-  const { steps, definition, warnings } = await planTable(
-    site,
-    plan.specOf(found, changes),
-    await site.describe(table),
-  );
-  return { steps: [...steps, ...(await planCurrentView(site, table, definition))], warnings };
-}
-
-export function mappingOf(
-  plan: StreamPlan,
-  found: FoundTable | undefined,
-  before: Mapping | undefined,
-  changes: readonly Change[] = [],
-): Mapping {
-  const columns = plan.columnsOf(found);
-  const table = label(plan.table);
-  const kept = before?.table === table ? before : undefined;
-  const isFree = (field: string) => !columns.some((column) => column.field === field);
-  const ignored = [
-    ...(kept?.ignored ?? []),
-    ...changes.flatMap((change) => (change.kind === "ignore" ? [change.field] : [])),
-  ];
-  const aliases = [
-    ...(kept?.aliases ?? []),
-    ...changes.flatMap((change): Mapping["aliases"] =>
-      change.kind === "alias" ? [[change.field, change.column]] : [],
-    ),
-  ];
-  return {
-    table,
-    columns: columns.map(({ name, type }) => ({ name, type })),
-    ignored: [...new Set(ignored)].filter(isFree),
-    aliases: aliases.filter(
-      ([field, name]) => isFree(field) && columns.some((column) => column.name === name && column.field === name),
-    ),
-  };
-}
-
-/** What has changed besides `changes`: by the pipeline's file, or by hand. */
-function otherChanges(before: Mapping | undefined, after: Mapping, changes: readonly Change[]): Change[] {
-  const isExplained = (name: string) => changes.some((change) => "column" in change && change.column === name);
-  if (before?.table !== after.table) return [{ kind: "note", text: `load ${after.table}` }];
-  const typesOf = ({ columns }: Mapping) => new Map(columns.map(({ name, type }) => [name, type]));
-  const [was, is] = [typesOf(before), typesOf(after)];
-  return [...new Set([...was.keys(), ...is.keys()])]
-    .filter((name) => was.get(name) !== is.get(name) && !isExplained(name))
-    .map((name) => ({ kind: "note", text: is.has(name) ? `${name} is now ${is.get(name)}` : `${name} is gone` }));
+  /** Whether the pipeline has read nothing since it was made or reset. */
+  isFresh: boolean;
+  onSchemaChange(message: string): void;
 }
 
 /** A stream's table and the history of its schema. Change it only while no batch is pending. */
 export class StreamSchema {
   /** Column and type, for each widening that would lose a stored value. */
   private readonly refused = new Set<string>();
+  private hasLooked = false;
 
   private constructor(
     private readonly context: SchemaContext,
@@ -123,31 +54,45 @@ export class StreamSchema {
   static async read(context: SchemaContext, plan: StreamPlan): Promise<StreamSchema> {
     const { server, db, pipelineId } = context;
     const site = await server.retrying(() => Site.open(server, plan.table.database));
-    const found = await server.retrying(() => findTable(site, plan.table));
-    const { applied } = await latestSchemas(db, pipelineId, plan.stream);
-    const mapping = applied?.mapping?.table === label(plan.table) ? applied.mapping : mappingOf(plan, found, undefined);
-    if (!found && mapping.columns.length > 0)
-      context.log.warn(
-        `${label(plan.table)} is gone, and will be made again without its history. To load that too: scheduler reset NAME`,
-      );
-    return new StreamSchema(context, plan, site, found, mapping);
-  }
-
-  /** As it was when the pending batch was made, as far as the table still allows. */
-  static async recall(context: SchemaContext, plan: StreamPlan): Promise<StreamSchema> {
-    const schema = await StreamSchema.read(context, plan);
-    if (!schema.found)
-      await schema.apply(
-        schema.mapping.columns.map(({ name, type }) => ({ kind: "add", field: name, column: name, type })),
-      );
+    const { applied } = await latestSchemas(db, pipelineId, plan.stream.id);
+    const known = applied?.mapping?.table === label(plan.live) ? applied.mapping : undefined;
+    const schema = new StreamSchema(
+      context,
+      plan,
+      site,
+      undefined,
+      known ?? { ...mappingOf(plan, undefined, undefined), declared: undefined },
+    );
+    await schema.look();
     return schema;
   }
 
-  /** In step with the pipeline's file, with any approved change made. */
-  static async open(context: SchemaContext, plan: StreamPlan): Promise<StreamSchema> {
+  /** As it was when the pending batch was made. */
+  static async recall(context: SchemaContext, plan: StreamPlan): Promise<StreamSchema> {
     const schema = await StreamSchema.read(context, plan);
-    const { next } = await latestSchemas(context.db, context.pipelineId, plan.stream);
-    await schema.apply(next && next.status !== "pending" && schema.found ? next.changes : []);
+    const { found, mapping } = schema;
+    const lost = mapping.columns.filter(({ name }) => !findColumn(found?.definition, name));
+    if (lost.length > 0 && found && !found.isOwn) {
+      throw new StuckBatchError(
+        `${label(plan.live)} has lost the column ${lost[0].name}, which the batch in flight fills. Put it back for one run, or give the batch up and read it again: scheduler seek NAME --to available`,
+      );
+    }
+    if (lost.length > 0)
+      await schema.apply(lost.map(({ name, type }) => ({ kind: "add", field: name, column: name, type })));
+    return schema;
+  }
+
+  /** In step with the pipeline's file and the source's catalog, with any approved change made. `isHeld` asks for approval first. */
+  static async open(context: SchemaContext, plan: StreamPlan, isHeld: boolean): Promise<StreamSchema> {
+    const schema = await StreamSchema.read(context, plan);
+    const { next } = await latestSchemas(context.db, context.pipelineId, plan.stream.id);
+    const isApproved = next && next.status !== "pending" && (schema.found || plan.stream.declared);
+    if (isApproved) await schema.apply(next.changes);
+    const changes = await schema.catalogChanges();
+    const merging = isApproved ? undefined : await schema.keyChange();
+    if (merging || (isHeld && !isApproved) || schema.needsApproval(changes))
+      await schema.hold([...changes, ...(merging ? [merging] : [])]);
+    await schema.apply(changes);
     return schema;
   }
 
@@ -167,54 +112,90 @@ export class StreamSchema {
 
   /** Makes way for the first record of `sample`, or pauses the pipeline. */
   async evolve(sample: Sample, misfits: readonly Misfit[]): Promise<void> {
-    const { plan, found } = this;
-    const { newField, typeChange } = plan.policyFor(found);
-    const changes =
-      misfits.length > 0 ? await this.widenings(misfits) : proposeForFields(plan, found, this.mapping, sample);
-    const isUnasked = (change: Change) =>
-      change.kind === "add" && !plan.named.some(({ name }) => name === change.column);
-    const needsApproval =
-      misfits.length > 0
-        ? typeChange === "pause" && changes.length > 0
-        : newField === "pause" && changes.some(isUnasked);
-    if (needsApproval) {
-      await this.save({
-        status: "pending",
-        changes,
-        ddl: (await planDdl(this.site, plan, found, changes)).steps.map(formatStep),
-        mapping: null,
-      });
-      throw new PauseError(
-        "schema",
-        `A change to ${label(plan.table)} waits for approval: ${changes.map(describeChange).join("; ")}. See: scheduler schema NAME`,
-      );
-    }
-    assert(changes.length > 0 || misfits.length > 0, "A record needs a change of schema, but none was found.");
+    const widenings = (await Promise.all(misfits.map((misfit) => this.widening(misfit)))).flat();
+    if (widenings.length < misfits.length) return;
+    const changes = misfits.length > 0 ? widenings : proposeForFields(this.plan, this.found, this.mapping, sample);
+    assert(changes.length > 0, "A record needs a change of schema, but none was found.");
+    if (this.needsApproval(changes)) await this.hold(changes);
     await this.apply(changes);
   }
 
-  private async widenings(misfits: readonly Misfit[]): Promise<Change[]> {
-    const { server } = this.context;
-    const changes: Change[] = [];
-    for (const { column, wider } of misfits) {
-      for (const bare of wider) {
-        const type = parseColumnType(column.type).nullable ? asNullable(bare) : bare;
-        const losing = `SELECT 1 FROM ${this.site.source(this.plan.table)} WHERE ${losesValue(identifier(column.name), column.type, type)} LIMIT 1`;
-        if (isWidening(column.type, type) || (await server.retrying(() => server.rows(losing))).length === 0) {
-          changes.push({ kind: "widen", column: column.name, from: column.type, type });
-          break;
-        }
-        this.refused.add(`${column.name} ${bare}`);
-      }
+  /** What the source's catalog calls for. */
+  async catalogChanges(): Promise<Change[]> {
+    const { plan, found, mapping } = this;
+    const { declared = [] } = plan.stream;
+    const changes = declared.length > 0 ? proposeForFields(plan, found, mapping, catalogEvidence(declared)) : [];
+    const { typeChange } = plan.policyFor(found);
+    const before = new Map(mapping.declared?.fields);
+    for (const column of typeChange === "dead_letter" ? [] : plan.columnsOf(found)) {
+      const type = declared.find(({ name }) => name === column.field)?.type;
+      if (!type || !column.isDerived || type === before.get(column.field) || isWidening(type, asRequired(column.type)))
+        continue;
+      // With approval, stored values that do not convert are kept in a column of their own.
+      changes.push(...(await this.widening({ column, wider: [type] }, typeChange === "pause")));
     }
-    return changes.length === misfits.length ? changes : [];
+    return changes;
+  }
+
+  /** A new key that would merge stored rows needs approval, as does any that the source makes under `pause`. */
+  private async keyChange(): Promise<Change | undefined> {
+    const { plan, found, mapping } = this;
+    const { key } = plan;
+    if (!found?.isOwn || isDeepStrictEqual(key, found.definition.layout?.key)) return undefined;
+    const text = `make (${key.join(", ")}) the primary key`;
+    if (mapping.declared && plan.policyFor(found).typeChange === "pause") return { kind: "note", text };
+    if (key.length === 0 || !key.every((name) => findColumn(found.definition, name))) return undefined;
+    const live = `${this.site.source(plan.table)}${found.storage.engine.includes("Replacing") ? " FINAL" : ""}`;
+    const hasKey = key.map((name) => `isNotNull(${identifier(name)})`).join(" AND ");
+    const sql = `SELECT 1 FROM ${live} WHERE ${hasKey} GROUP BY ${identifiers(key)} HAVING count() > 1 LIMIT 1`;
+    const { server } = this.context;
+    const repeats = await server.retrying(() => server.rows(sql, { settings: SPILL_SETTINGS }));
+    return repeats.length > 0
+      ? { kind: "note", text: `${text}, and keep only the last of the stored rows that share one` }
+      : undefined;
+  }
+
+  private needsApproval(proposed: readonly Change[]): boolean {
+    // An overwrite that was approved and then failed has to make the change again.
+    const isMade = (change: Change) =>
+      "type" in change && this.mapping.columns.some(({ name, type }) => name === change.column && type === change.type);
+    const changes = proposed.filter((change) => !isMade(change));
+    const { newField, typeChange } = this.plan.policyFor(this.found);
+    const isUnasked = (change: Change) =>
+      change.kind === "add" && !this.plan.named.some(({ name }) => name === change.column);
+    return (
+      (typeChange === "pause" && changes.some(({ kind }) => kind === "widen")) ||
+      (newField === "pause" && changes.some(isUnasked))
+    );
+  }
+
+  private async hold(changes: Change[]): Promise<never> {
+    const { steps } = await planDdl(this.site, this.plan, this.found, changes);
+    await this.save({ status: "pending", changes, ddl: steps.map(formatStep), mapping: null });
+    throw new PauseError(
+      "schema",
+      `A change to ${label(this.plan.live)} waits for approval: ${changes.map(describeChange).join("; ")}. See: scheduler schema NAME`,
+    );
+  }
+
+  /** To the first of the wider types that holds every stored value, if one does. */
+  private async widening({ column, wider }: Misfit, mayLose = false): Promise<Change[]> {
+    const { server } = this.context;
+    for (const bare of wider) {
+      const type = this.plan.key.includes(column.name) ? bare : asNullable(bare);
+      const losing = `SELECT 1 FROM ${this.site.source(this.plan.table)} WHERE ${losesValue(identifier(column.name), column.type, type)} LIMIT 1`;
+      if (mayLose || isWidening(column.type, type) || (await server.retrying(() => server.rows(losing))).length === 0)
+        return [{ kind: "widen", column: column.name, from: column.type, type }];
+      this.refused.add(`${column.name} ${bare}`);
+    }
+    return [];
   }
 
   /** Records the DDL before it runs, so that the history has it even if a crash comes between. */
-  async apply(changes: Change[]): Promise<void> {
+  private async apply(changes: Change[]): Promise<void> {
     const { plan, context } = this;
     const { server, db, pipelineId, log } = context;
-    const { next } = await latestSchemas(db, pipelineId, plan.stream);
+    const { next } = await latestSchemas(db, pipelineId, plan.stream.id);
     const ddl = new Set(next?.status === "applying" ? next.ddl : []);
     await applyChange(server, plan.table, async () => {
       this.site = await Site.open(server, plan.table.database);
@@ -227,29 +208,42 @@ export class StreamSchema {
     await this.follow(changes, [...ddl]);
   }
 
+  private async look(): Promise<void> {
+    const { plan, context, mapping } = this;
+    const wasThere = this.found !== undefined || !this.hasLooked;
+    this.hasLooked = true;
+    this.found = await context.server.retrying(() => findTable(this.site, plan.table));
+    if (this.found || mapping.columns.length === 0 || !wasThere || plan.table !== plan.live) return;
+    // It may be in the middle of a migration.
+    if (!mapping.isOwn && !context.isFresh)
+      throw new ConfigError(
+        `${label(plan.live)} is gone, and it was not Weir's. Put it back, or have Weir make one and start again: scheduler reset NAME`,
+      );
+    context.log.warn(
+      `${label(plan.live)} is gone, and will be made again without its history. To load that too: scheduler reset NAME`,
+    );
+  }
+
   /** Takes the table as it now is, and adds a version to the history if it has changed. */
   async follow(changes: Change[] = [], ddl: string[] = []): Promise<void> {
-    const { plan } = this;
-    const { server, db, pipelineId, log } = this.context;
-    const { applied } = await latestSchemas(db, pipelineId, plan.stream);
-    this.found = await server.retrying(() => findTable(this.site, plan.table));
+    const { plan, context } = this;
+    const { applied } = await latestSchemas(context.db, context.pipelineId, plan.stream.id);
+    await this.look();
     if (this.found && !this.found.isOwn) plan.checkGiven(this.found);
     this.mapping = mappingOf(plan, this.found, this.mapping, changes);
     if (!this.found || (ddl.length === 0 && changes.length === 0 && isDeepStrictEqual(this.mapping, applied?.mapping)))
       return;
-    const all = [
-      ...otherChanges(applied?.mapping ?? undefined, this.mapping, changes),
-      ...changes.filter(({ kind }) => kind !== "note"),
-    ];
+    const all = [...otherChanges(applied?.mapping ?? undefined, this.mapping, changes), ...changes];
     if (all.length === 0) all.push({ kind: "note", text: "follow the pipeline's file" });
     await this.save({ status: "applied", changes: all, ddl, mapping: this.mapping });
-    log.info(`Schema of ${label(plan.table)}: ${all.map(describeChange).join("; ")}`);
+    const message = `Schema of ${label(plan.live)}: ${all.map(describeChange).join("; ")}`;
+    context.log.info(message);
+    if (applied || !context.isFresh) context.onSchemaChange(message);
   }
 
   private async save(version: Pick<SchemaVersion, "status" | "changes" | "ddl" | "mapping">): Promise<void> {
     const { db, pipelineId } = this.context;
-    const { stream } = this.plan;
-    const { applied } = await latestSchemas(db, pipelineId, stream);
-    await saveSchema(db, pipelineId, { stream, version: (applied?.version ?? 0) + 1, ...version });
+    const { applied } = await latestSchemas(db, pipelineId, this.plan.stream.id);
+    await saveSchema(db, pipelineId, { stream: this.plan.stream.id, version: (applied?.version ?? 0) + 1, ...version });
   }
 }

@@ -33,6 +33,13 @@ export class Trial {
     const columns = this.found.definition.columns.map((column) =>
       formatColumn({ ...column, clauses: splitComment(column.clauses).before }),
     );
+    // Keys and indexes are computed from each row too.
+    const { partitionBy, orderBy, extras } = this.found.storage.definition;
+    const indexed = extras.flatMap((extra) => /^INDEX (?:`(?:[^`\\]|\\.)*`|\S+) (.*) TYPE /s.exec(extra)?.[1] ?? []);
+    if (engine === "Null")
+      columns.push(
+        `_weir_keys UInt64 MATERIALIZED cityHash64(toString(tuple(${[0, partitionBy ?? 0, ...orderBy, ...indexed].join(", ")})))`,
+      );
     const drop = `DROP TABLE IF EXISTS ${qualified(this.table)} SYNC`;
     await this.command(drop);
     await this.command(`CREATE TABLE ${qualified(this.table)} (${columns.join(", ")}) ENGINE = ${engine}`);
@@ -60,7 +67,7 @@ export class Trial {
     const faulty = await this.using("Null", () => this.bisect(batch, 0, batch.rowCount));
     const faultyRows = new Set(faulty.map(([row]) => row));
     const sound = Array.from({ length: batch.rowCount }, (_, row) => row).filter((row) => !faultyRows.has(row));
-    const checks = this.found.definition.extras.flatMap((extra) => {
+    const checks = [...this.found.definition.extras, ...this.found.storage.definition.extras].flatMap((extra) => {
       const [, name, condition] = /^CONSTRAINT (`(?:[^`\\]|\\.)*`|\S+) CHECK (.*)$/s.exec(extra) ?? [];
       return name ? [{ name: unquote(name), condition }] : [];
     });

@@ -2,7 +2,7 @@ import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import { serverErrorType, verdictFor } from "../../connector/engine/clickhouse/errors.ts";
 import { identifiers, literal, qualified } from "../../connector/engine/clickhouse/sql.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
-import { findColumn } from "../../connector/engine/tables/definition.ts";
+import { findColumn, splitComment } from "../../connector/engine/tables/definition.ts";
 import type { FoundTable } from "./found-table.ts";
 import type { Trial } from "./trial.ts";
 
@@ -13,6 +13,7 @@ const ROWS = "rows";
 const COUNTED_ENGINES = /^(TinyLog|StripeLog|Log|Memory)$/;
 /** Their merges add rows up or cancel them, so a batch that has landed may no longer be recognised. */
 const REWRITING_ENGINES = /Summing|Aggregating|Collapsing|Coalescing|Graphite/;
+const CONSTANT_DEFAULT = /^DEFAULT (-?[\d.]+|true|false|NULL|'(?:[^'\\]|\\.)*'|\[\])$/;
 /** A part is named for its partition, its first and last block, and its level. */
 const LAST_BLOCK = "toUInt64(splitByChar('_', _part)[3])";
 
@@ -50,7 +51,7 @@ export class Witness {
 
   /** Why a crash could double rows in this table, if it could. */
   get doubt(): string | undefined {
-    const { engine } = this.found;
+    const { engine } = this.found.storage;
     if (this.method === "none")
       return `its rows cannot be read back, because of its engine (${engine}) or for lack of the SELECT grant`;
     return REWRITING_ENGINES.test(engine) ? `the merges of a ${engine} change its rows` : undefined;
@@ -71,22 +72,42 @@ export class Witness {
   }
 
   /** Drops the rows that have landed since `before`. Says whether it is sure of the rest. */
-  async dropLanded(batch: RowBatch, before: Marks, trial: Trial): Promise<boolean> {
+  async dropLanded(batch: RowBatch, before: Marks, trial: Trial, defaulted: string[]): Promise<boolean> {
     if (this.method === "none") return false;
     const now = await this.marks();
     const least = this.method === "count" ? batch.rowCount : 1;
     if (!Object.entries(now).some(([place, mark]) => mark - (before[place] ?? -1) >= least)) return true;
-    const landed = await trial.examine(batch, (copy) => this.landedRows(batch, copy, before));
+    const { definition, engine } = this.found.storage;
+    const losesRows = definition.ttl !== undefined || engine.includes("Replacing");
+    const landed = new Set<number>();
+    let isSure = true;
+    for (const { present, size } of await trial.examine(batch, (copy) =>
+      this.compare(batch, copy, before, defaulted),
+    )) {
+      // A group lands whole. If it is partly there, it has lost rows since, or else a few equal rows are someone else's.
+      if (present.length * 2 > size || losesRows) for (const row of present) landed.add(row);
+      if (present.length > 0 && present.length < size && !losesRows) isSure = false;
+    }
     batch.keep((row) => !landed.has(row));
-    return batch.rowCount === 0 || this.doubt === undefined;
+    return batch.rowCount === 0 || (isSure && this.doubt === undefined);
   }
 
-  private async landedRows(batch: RowBatch, trial: string, before: Marks): Promise<Set<number>> {
+  /** For each group of rows that land together, those that the table has. */
+  private async compare(
+    batch: RowBatch,
+    trial: string,
+    before: Marks,
+    defaulted: string[],
+  ): Promise<{ present: number[]; size: number }[]> {
     const { definition, engine, table } = this.found;
-    // A default may come out differently each time, and a TTL may have emptied its column.
     const compared = batch.columns
       .map(({ name }) => name)
-      .filter((name) => !/^(DEFAULT|EPHEMERAL)\b|\bTTL /.test(findColumn(definition, name)?.clauses ?? ""));
+      .filter((name) => {
+        const clauses = findColumn(definition, name)?.clauses ?? "";
+        // A function may give another default each time, and a TTL may have emptied its column.
+        const mayVary = defaulted.includes(name) && !CONSTANT_DEFAULT.test(splitComment(clauses).before.trim());
+        return !mayVary && !/^EPHEMERAL\b|\bTTL /.test(clauses);
+      });
     const hash = `hex(sipHash128(toString(tuple(${compared.length > 0 ? identifiers(compared) : "0"}))))`;
     // The rows of one partition land together. Those for a Distributed table may land in any way.
     const group =
@@ -104,12 +125,15 @@ export class Witness {
        WHERE ${this.method === "blocks" ? `${LAST_BLOCK} > ${mark} AND` : ""} _weir_hash GLOBAL IN (SELECT ${hash} FROM ${trial}) GROUP BY _weir_hash`,
     );
     const copies = new Map(stored.map((row) => [row._weir_hash, row._weir_copies]));
-    const incomplete = new Set<string>();
-    for (const { _weir_hash, _weir_group } of sent) {
+    const groups = new Map<string, { present: number[]; size: number }>();
+    for (const { _weir_at, _weir_hash, _weir_group } of sent) {
+      const group = groups.get(_weir_group) ?? { present: [], size: 0 };
+      groups.set(_weir_group, group);
+      group.size++;
       const left = copies.get(_weir_hash) ?? 0;
-      if (left === 0) incomplete.add(_weir_group);
-      else copies.set(_weir_hash, left - 1);
+      if (left > 0) group.present.push(_weir_at);
+      copies.set(_weir_hash, left - 1);
     }
-    return new Set(sent.filter(({ _weir_group }) => !incomplete.has(_weir_group)).map(({ _weir_at }) => _weir_at));
+    return [...groups.values()];
   }
 }

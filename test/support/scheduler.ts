@@ -1,11 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { appendFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import pg from "pg";
 import { expect, inject, onTestFinished } from "vitest";
 import { destination, scratchDirectory, scratchFile, until } from "./connector.ts";
 import { makeTopic, needsKafka } from "./kafka.ts";
 import { needs } from "./programs.ts";
+import { startProxy } from "./proxy.ts";
 
 export const SCHEDULER = fileURLToPath(new URL("../../dist/bin/scheduler.js", import.meta.url));
 
@@ -75,37 +78,25 @@ export function commandsIn(environment) {
   };
 }
 
-/** A topic, a store and a ClickHouse database of the test's own, with the pipeline `events` between them. */
-export async function kafkaPipeline(
+/** A store and a ClickHouse database of the test's own, with the pipeline `events` between them. `sourceOf` gives its source's kind. */
+export async function pipelineFrom(
   context,
-  {
-    topic: topicOptions = {},
-    connection = inject("connection"),
-    postgresUrl = undefined,
-    isEmbedded = false,
-    ...base
-  } = {},
+  sourceOf,
+  { connection = inject("connection"), postgresUrl = undefined, isEmbedded = false, ...base } = {},
 ) {
-  needsKafka(context);
   if (!isEmbedded) needsPostgres(context);
   const target = destination({}, connection);
   const { database } = target;
-  const [topic, url] = await Promise.all([
-    makeTopic(topicOptions),
-    isEmbedded ? "" : makeDatabase(database, postgresUrl),
-  ]);
+  const url = isEmbedded ? "" : await makeDatabase(database, postgresUrl);
   const commands = commandsIn({ DATABASE_URL: url, WEIR_DATA_DIR: scratchDirectory() });
   function file(changes = {}) {
     const part = (name) => ({ ...base[name], ...changes[name] });
     return scratchFile({
       name: "events",
-      sources: [
-        { name: "events", kafka: { brokers: [topic.broker], topic: topic.name, ...part("kafka") }, ...part("source") },
-      ],
+      sources: [{ name: "events", ...sourceOf(part), ...part("source") }],
       destination: {
         clickhouse: isEmbedded ? "embedded" : { ...connection, ...part("clickhouse") },
         database,
-        table: "events",
         ...part("destination"),
       },
       ...part("pipeline"),
@@ -114,7 +105,6 @@ export async function kafkaPipeline(
   return {
     ...target,
     ...commands,
-    topic,
     file,
     run: (changes) => commands.ask("run", file(changes)),
     store: (sql, values) => queryPostgres(url, sql, values),
@@ -125,6 +115,42 @@ export async function kafkaPipeline(
       await target.sql(`CREATE TABLE ${database}.${name} ${definition}`);
     },
     hasRows: (columns, expected, from) => until(async () => expect(await target.rows(columns, from)).toEqual(expected)),
+    /** Starts a run, and kills it once ClickHouse has stored its `count`th batch of rows, before it hears so. */
+    async crash(count, changes = {}) {
+      let left = count;
+      const { port } = await startProxy(connection, async (call) => {
+        const reply = await call.forward();
+        return call.isInsert && --left === 0 ? void process.kill(run.pid, "SIGKILL") : reply;
+      });
+      const run = commands.start(["run", file({ ...changes, clickhouse: { port } })]);
+      expect((await run.exited()).code, run.stderr).toBe(null);
+    },
+  };
+}
+
+export async function kafkaPipeline(context, { topic: topicOptions = {}, ...options } = {}) {
+  needsKafka(context);
+  const topic = await makeTopic(topicOptions);
+  return {
+    topic,
+    ...(await pipelineFrom(
+      context,
+      (part) => ({ kafka: { brokers: [topic.broker], topic: topic.name, ...part("kafka") } }),
+      options,
+    )),
+  };
+}
+
+/** Its source is a folder of the test's own. */
+export async function filePipeline(context, options) {
+  const directory = scratchDirectory();
+  const pathOf = (name) => join(directory, name);
+  const pipeline = await pipelineFrom(context, (part) => ({ file: { path: pathOf("*"), ...part("files") } }), options);
+  return {
+    ...pipeline,
+    pathOf,
+    write: (name, content) => writeFileSync(pathOf(name), content),
+    append: (name, content) => appendFileSync(pathOf(name), content),
   };
 }
 

@@ -125,6 +125,8 @@ export class ClickHouse {
       "SELECT name, if(readonly, value, NULL) AS pinned FROM system.settings",
     );
     this.known = new Map(settings.map(({ name, pinned }) => [name, pinned ?? undefined]));
+    // The HTTP interface has it, though it is no setting.
+    this.known.set("default_format", undefined);
     const tableSettings = await this.rows<{ name: string }>("SELECT name FROM system.merge_tree_settings").catch(
       (error) => {
         if (serverErrorType(error) === "ACCESS_DENIED") return [];

@@ -47,7 +47,9 @@ const INSERT_SETTINGS: Settings = {
 /** SQL that picks out the rows of `batch`. */
 export function batchFilter(rowIdColumn: string, batch: RowBatch): string {
   const rowId = identifier(rowIdColumn);
-  const [first, last] = [batch.idOf(0), batch.idOf(batch.rowCount - 1)];
+  // Replayed dead letters keep their times, so ids need not be in order.
+  const ids = Array.from({ length: batch.rowCount }, (_, row) => batch.idOf(row)).sort();
+  const [first, last] = [ids[0], ids[ids.length - 1]];
   return `${rowId} BETWEEN ${literal(first)} AND ${literal(last)} AND endsWith(${rowId}, ${literal(batch.idSuffix)})`;
 }
 
@@ -108,7 +110,8 @@ export async function insertOnce(
       const { rowCount } = batch;
       if (rowCount > 0) await target.dropLanded(batch);
       // Rows that are in the table would never reach the view.
-      if (viewError && batch.rowCount < rowCount) throw new Error(`A materialized view failed. ${explain(viewError)}`);
+      if (viewError && batch.rowCount < rowCount)
+        throw new Error(`A materialized view failed. ${explain(viewError)}`, { cause: viewError });
       viewError = undefined;
       if (batch.rowCount === 0) return;
       await send();

@@ -1,3 +1,5 @@
+import { Char } from "./chars.ts";
+
 /** A growing buffer with the primitives of ClickHouse's RowBinary format. */
 export class ByteWriter {
   bytes: Buffer;
@@ -93,6 +95,12 @@ export class ByteWriter {
 
   append(source: ByteWriter): void {
     this.copy(source.view, 0, source.length);
+  }
+
+  /** A byte of a JSON string's content, escaped if it has to be. */
+  jsonByte(byte: number): void {
+    if (byte >= Char.Space && byte !== Char.Quote && byte !== Char.Backslash) this.byte(byte);
+    else this.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
   }
 
   text(value: string): this {

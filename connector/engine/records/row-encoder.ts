@@ -52,6 +52,8 @@ export class RowEncoder {
   changeCount = 0;
   readonly changedFields: Int32Array;
   readonly changedFits: Uint8Array;
+  /** 1 for each field that some row has left to its default. */
+  readonly defaulted: Uint8Array;
 
   /** How many records have lacked the window's key. */
   keyless = 0;
@@ -78,6 +80,7 @@ export class RowEncoder {
     this.marksDefaults = fields.some(({ hasDefault }) => hasDefault);
     this.changedFields = new Int32Array(fields.length);
     this.changedFits = new Uint8Array(fields.length);
+    this.defaulted = new Uint8Array(fields.length);
     this.isKey = fields.map(({ name }) => key.includes(name));
     this.keySize = key.length;
 
@@ -105,7 +108,10 @@ export class RowEncoder {
       const { span, encoder, givenFrom } = columns[index];
       if (marksDefaults) {
         out.byte(Number(span.kind < givenFrom));
-        if (span.kind < givenFrom) continue;
+        if (span.kind < givenFrom) {
+          this.defaulted[index] = 1;
+          continue;
+        }
       }
       // A key column's default must not pass for a real value, so a missing key is recorded as a null one is.
       if (span.kind === Kind.Absent && this.isKey[index]) span.kind = Kind.Null;

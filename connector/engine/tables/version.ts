@@ -70,7 +70,10 @@ export function versionColumn(layout: Layout, columns: ColumnDefinition[], rowId
   const position = layout.version.flatMap(named);
   const id = identifier(rowId);
   const isRecent = layout.versionSince ? `${id} >= ${literal(layout.versionSince)}` : "1";
-  const { sql, bits } = rankCursor(position[position.length - 1], named(layout.deletes?.column)[0], isRecent);
+  const cursor = position.at(-1);
+  const { sql, bits } = cursor
+    ? rankCursor(cursor, named(layout.deletes?.column)[0], isRecent)
+    : { sql: "0", bits: 64 };
   const logFile = position.length > 1 && bits <= 128 ? identifier(position[0].name) : undefined;
   const type = bits === 64 && !logFile ? "UInt128" : "UInt256";
   const field = (value: string, shift: number) => `bitShiftLeft(to${type}(ifNull(${value}, 0)), ${shift})`;

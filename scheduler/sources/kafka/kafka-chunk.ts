@@ -38,11 +38,7 @@ function writeNextAsString(varints: Varints, out: ByteWriter): void {
     return;
   }
   out.byte(Char.Quote);
-  for (let at = varints.at - length; at < varints.at; at++) {
-    const byte = varints.view.getUint8(at);
-    if (byte >= Char.Space && byte !== Char.Quote && byte !== Char.Backslash) out.byte(byte);
-    else out.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
-  }
+  for (let at = varints.at - length; at < varints.at; at++) out.jsonByte(varints.view.getUint8(at));
   out.byte(Char.Quote);
 }
 

@@ -1,7 +1,8 @@
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { SourceGapError } from "../../errors.ts";
-import type { Chunk, Reading, SeekTarget, Source, SourceOptions } from "../source.ts";
+import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
+import type { Stream } from "../stream.ts";
 import { GroupMirror } from "./group-mirror.ts";
 import type { KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
 import type { TopicState } from "./kafkajs.ts";
@@ -19,13 +20,17 @@ export class KafkaSource implements Source {
   private reader: TopicReader | undefined;
 
   constructor(
-    private readonly name: string,
+    private readonly stream: Stream,
     private readonly config: KafkaConfig,
     group: string,
     options: SourceOptions,
   ) {
     this.topic = new Topic(config, options.graceMs);
     this.mirror = new GroupMirror(new Topic(config, options.graceMs), group, options.log);
+  }
+
+  async discover(): Promise<Stream[]> {
+    return [{ ...this.stream, hasTombstones: true }];
   }
 
   /** A position in another topic is none. */
@@ -75,7 +80,7 @@ export class KafkaSource implements Source {
     const isReplayable = !(await this.topic.mayBeCompacted());
     this.reader = new TopicReader(
       this.topic,
-      { source: this.name, topic, topicId: state.id, isReplayable },
+      { source: this.stream.id, topic, topicId: state.id, isReplayable },
       state,
       partitions,
       !isBounded,
@@ -104,7 +109,7 @@ export class KafkaSource implements Source {
     }
     const reader = new TopicReader(
       this.topic,
-      { source: this.name, topic, topicId: state.id, isReplayable: true },
+      { source: this.stream.id, topic, topicId: state.id, isReplayable: true },
       state,
       [...readers.values()],
       false,
@@ -115,7 +120,7 @@ export class KafkaSource implements Source {
     }
   }
 
-  acknowledge(position: unknown): void {
+  async acknowledge(position: unknown): Promise<void> {
     const offsets = this.own(position)?.offsets;
     if (offsets) this.mirror.show(offsets);
   }
@@ -156,10 +161,11 @@ export class KafkaSource implements Source {
     return at(current);
   }
 
-  async check(position: unknown): Promise<string> {
+  async check(position: unknown): Promise<Remark[]> {
     const state = await this.topic.describe();
     checkSameTopic(this.config.topic, this.own(position)?.topicId, state);
-    return `the topic ${this.config.topic} has ${state.leaders.length} partitions, and ${await this.lag(position)} offsets to read`;
+    const message = `the topic ${this.config.topic} has ${state.leaders.length} partitions, and ${await this.lag(position)} offsets to read`;
+    return [{ level: "ok", message }];
   }
 
   async close(): Promise<void> {

@@ -192,10 +192,7 @@ test.each([
   [VALID.replace("hunter2", "*hunter2"), /alias/],
   [`${VALID}name: c`, /line 7, column 1: duplicate key/],
   [`${VALID}  mode: dedupe`, /destination.primary_key: is required in dedupe mode/],
-  [
-    `${VALID.replace("t }", "t }\n    dedup: { key: id, window: 1h }")}  mode: dedupe\n  primary_key: id`,
-    /would drop real updates/,
-  ],
+  [`${VALID}schedule: 0 0 1 * 1`, /schedule: restricts both/],
   [
     VALID.replace("t }", "t, start: { timestamp: '2026-01-01 10:00' } }"),
     /kafka.start: must be earliest, latest, . timestamp: "2026-01-31T12:00:00Z"/,

@@ -51,23 +51,43 @@ test("a batch of tombstones alone deletes, and records or tombstones with no key
   ]);
 });
 
-test("a replayed dead letter does not beat the version that came after it", async (context) => {
-  const { topic, run, rows, ask } = await kafkaPipeline(context, {
-    destination: DEDUPE,
-    source: { fields: { n: "int" } },
-  });
+test.for([undefined, "id"])(
+  "a replayed dead letter does not beat the version that came after it, with the cursor %s",
+  async (cursor, context) => {
+    const { topic, run, rows, ask } = await kafkaPipeline(context, {
+      destination: { ...DEDUPE, cursor },
+      source: { fields: { n: "int" } },
+    });
+    await topic.send([
+      { id: 1, n: 1 },
+      { id: 1, n: "old" },
+      { id: 1, n: 3 },
+      { id: 2, n: 1 },
+      { id: 2, n: "new" },
+    ]);
+    await run();
+    await run({ source: { fields: { n: "string" } } });
+    await ask("dead-letters", "events", "replay");
+    expect(await rows("id, n", "events FINAL")).toEqual([
+      ["1", "3"],
+      ["2", "new"],
+    ]);
+  },
+);
+
+test("a new key that would merge stored rows waits for approval, and a renamed source is refused", async (context) => {
+  const { topic, run, rows, ask, refusal, file } = await kafkaPipeline(context);
   await topic.send([
     { id: 1, n: 1 },
-    { id: 1, n: "old" },
-    { id: 1, n: 3 },
-    { id: 2, n: 1 },
-    { id: 2, n: "new" },
+    { id: 1, n: 2 },
   ]);
   await run();
-  await run({ source: { fields: { n: "string" } } });
-  await ask("dead-letters", "events", "replay");
-  expect(await rows("id, n", "events FINAL")).toEqual([
-    ["1", "3"],
-    ["2", "new"],
-  ]);
+  expect(await refusal("run", file({ source: { name: "other" } }))).toMatch(/would load all of it again/);
+  expect(await refusal("run", file({ destination: DEDUPE }))).toMatch(
+    /waits for approval: make \(id\) the primary key/,
+  );
+  expect(await rows("n")).toEqual([["1"], ["2"]]);
+  await ask("schema", "events", "--approve");
+  await run({ destination: DEDUPE });
+  expect(await rows("n", "events_current")).toEqual([["2"]]);
 });

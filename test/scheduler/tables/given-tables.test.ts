@@ -1,5 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, inject, test } from "vitest";
 import { range } from "../../support/messages.ts";
+import { startProxy } from "../../support/proxy.ts";
 import { counts, kafkaPipeline } from "../../support/scheduler.ts";
 
 test("a given table is filled by name, lets its defaults fire, and is not altered", async (context) => {
@@ -124,13 +125,88 @@ test("a file that does not agree with a given table is refused, and nothing is r
   expect(await refusal("run", file())).toMatch(/cannot write the type Point/);
 });
 
-test("a materialized view that fails stops the run, and nothing becomes a dead letter", async (context) => {
-  const { topic, file, give, sql, database, refusal, deadLetters } = await kafkaPipeline(context);
-  await give("(id UInt8) ENGINE = MergeTree ORDER BY id");
+test("a materialized view that fails pauses the pipeline until it is resumed, and its words are not repeated", async (context) => {
+  const { topic, file, give, sql, database, refusal, deadLetters, ask, run, rows } = await kafkaPipeline(context);
+  await give("(id UInt8, text String) ENGINE = MergeTree ORDER BY id");
   await sql(
-    `CREATE MATERIALIZED VIEW ${database}.view ENGINE = Log AS SELECT throwIf(id = 2) AS fault FROM ${database}.events`,
+    `CREATE MATERIALIZED VIEW ${database}.view ENGINE = Log AS SELECT toInt64(text) AS n FROM ${database}.events`,
   );
-  await topic.send([{ id: 1 }, { id: 2 }]);
-  expect(await refusal("run", file())).toMatch(/pushing to view/);
-  expect(await deadLetters()).toEqual([]);
+  await topic.send([
+    { id: 1, text: "1" },
+    { id: 2, text: "SECRET" },
+  ]);
+  expect(await refusal("run", file())).toMatch(/^Paused. A materialized view on \S+ failed with CANNOT_PARSE_TEXT/);
+  expect(await refusal("run", file())).toMatch(/is paused/);
+  expect(JSON.stringify([await ask("status"), await ask("runs", "events")])).not.toContain("SECRET");
+  await sql(`DROP VIEW ${database}.view`);
+  await ask("resume", "events");
+  await run();
+  expect([await rows("id"), await deadLetters()]).toEqual([[[1], [2]], []]);
+});
+
+test("a row that the table's key cannot be computed from is a dead letter", async (context) => {
+  const { topic, run, give, rows, deadLetters } = await kafkaPipeline(context);
+  await give("(id UInt8, at String) ENGINE = MergeTree PARTITION BY toYYYYMM(parseDateTimeBestEffort(at)) ORDER BY id");
+  await topic.send([
+    { id: 1, at: "2026-01-01" },
+    { id: 2, at: "SECRET" },
+  ]);
+  await run();
+  expect(await rows("id")).toEqual([[1]]);
+  expect(await deadLetters()).toMatchObject([{ reason: "ClickHouse refused it with CANNOT_PARSE_DATETIME" }]);
+});
+
+test("a batch that has landed is recognised though a TTL has taken some of it", async (context) => {
+  const { topic, run, give, rows, crash, sql, database } = await kafkaPipeline(context);
+  await give("(id UInt8, at DateTime) ENGINE = MergeTree ORDER BY id TTL at + INTERVAL 30 DAY");
+  await topic.send([1, 2, 3].map((id) => ({ id, at: id === 1 ? Date.now() : "2020-01-01" })));
+  await crash(1);
+  await sql(`OPTIMIZE TABLE ${database}.events FINAL`);
+  expect((await run()).unverified_batches).toBeUndefined();
+  expect(await rows("id", "events WHERE id = 1")).toEqual([[1]]);
+});
+
+test("another writer's rows do not pass for a batch that never landed, in a table whose columns all have defaults", async (context) => {
+  const { topic, file, give, rows, sql, database, ask } = await kafkaPipeline(context);
+  await give("(id Int32 DEFAULT 0, kind String DEFAULT lower('X')) ENGINE = MergeTree ORDER BY id");
+  await topic.send([{ id: 1, kind: "a" }]);
+  let hasDropped = false;
+  const { port } = await startProxy(inject("connection"), async (call) => {
+    if (!call.isInsert || hasDropped) return call.forward();
+    hasDropped = true;
+    await sql(`INSERT INTO ${database}.events VALUES (2, 'a')`);
+  });
+  await ask("run", file({ clickhouse: { port } }));
+  expect(await rows("id")).toEqual([[1], [2]]);
+});
+
+test("a table that goes away is waited for, and one that loses a column keeps the batch in flight", async (context) => {
+  const { topic, file, run, give, refusal, sql, database, crash, rows } = await kafkaPipeline(context);
+  await give("(id UInt8, v String) ENGINE = MergeTree ORDER BY id");
+  await topic.send([{ id: 1, v: "a" }]);
+  await run();
+  await sql(`RENAME TABLE ${database}.events TO ${database}.old`);
+  await topic.send([{ id: 2, v: "b" }]);
+  expect(await refusal("run", file())).toMatch(/is gone, and it was not Weir's/);
+  await sql(`RENAME TABLE ${database}.old TO ${database}.events`);
+  await crash(1);
+  await sql(`ALTER TABLE ${database}.events RENAME COLUMN v TO w`);
+  expect(await refusal("run", file())).toMatch(/has lost the column v/);
+  await sql(`ALTER TABLE ${database}.events RENAME COLUMN w TO v`);
+  await run();
+  expect(await rows("id, v")).toEqual([
+    [1, "a"],
+    [2, "b"],
+  ]);
+});
+
+test("dedupe mode is refused where the table would merge by another key or version", async (context) => {
+  const { file, give, refusal } = await kafkaPipeline(context);
+  await give("(id UInt8, v UInt8) ENGINE = ReplacingMergeTree ORDER BY id");
+  expect(await refusal("run", file({ destination: { mode: "dedupe", primary_key: "v" } }))).toMatch(
+    /is not sorted by v/,
+  );
+  expect(await refusal("run", file({ destination: { mode: "dedupe", primary_key: "id", cursor: "v" } }))).toMatch(
+    /does not choose between versions by v/,
+  );
 });

@@ -235,7 +235,7 @@ test("sources can share a table, or have one each", async (context) => {
   const { topic, run, rows, ask } = await kafkaPipeline(context);
   await topic.send([{ id: 1 }, { id: 2, note: "x" }]);
   const sources = ["a", "b"].map((name) => ({ name, kafka: { brokers: topic.broker, topic: topic.name } }));
-  await run({ pipeline: { sources } });
+  await run({ pipeline: { sources }, destination: { table: "events" } });
   expect((await rows("id")).flat()).toEqual(["1", "1", "2", "2"]);
   await ask("reset", "events");
   await run({ pipeline: { sources }, destination: { table: "raw_{stream}" } });

@@ -3,7 +3,7 @@ import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../connector/engine/records/chars.ts";
 import { JsonInput, JsonSyntaxError, Kind, Span } from "../../connector/engine/records/json-input.ts";
 import { ObjectScanner } from "../../connector/engine/records/object-scanner.ts";
-import { type Chunk, META_FIELD } from "../sources/source.ts";
+import { type Chunk, isMetaField } from "./source.ts";
 
 /** Longer records are quicker to check natively. */
 const SHORT_RECORD_BYTES = 512;
@@ -32,21 +32,21 @@ export class RecordReader {
   private readonly copy = new ByteWriter();
   private copyInput = new JsonInput(this.copy.bytes);
 
-  /** The span that each read fills. A dotted name is tried as a key first, and then as a path. */
-  field(name: string): Span {
+  /** The span that each read fills. A dotted name is tried as a key first, and then as a path, unless it `isLiteral`. */
+  field(name: string, isLiteral = false): Span {
     const known = this.topFields.get(name);
     if (known) return known;
     const span = this.scanner.field([name]);
     this.topFields.set(name, span);
     const [first, ...rest] = name.split(".");
-    if (first === META_FIELD && rest.length > 0) {
+    if (isMetaField(name)) {
       this.metaNames.add(rest[0]);
       // Headers' names often have dots.
       this.fallbacks.push({
         span,
         other: this.metaScanner.field(rest.length > 1 ? [rest[0], rest.slice(1).join(".")] : rest),
       });
-    } else if (rest.length > 0) {
+    } else if (rest.length > 0 && !isLiteral) {
       this.field(first);
       this.fallbacks.push({ span, other: this.scanner.field([first, ...rest]) });
     }
@@ -69,6 +69,8 @@ export class RecordReader {
     let input = standIn ?? chunk.inputs[index];
     let start = standIn ? 0 : chunk.starts[index];
     let end = standIn ? standIn.bytes.length : chunk.ends[index];
+    const fault = chunk.faults?.get(index);
+    if (fault !== undefined) return fault;
     if (!standIn && !isText(input, start, end)) return describeBinary(input, start);
     if (this.metaNames.size > 0) {
       input = this.copyWithMeta(chunk, index, input.bytes.subarray(start, end));

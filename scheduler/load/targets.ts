@@ -1,0 +1,153 @@
+import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
+import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
+import type { Pipeline } from "../../spec/pipeline.ts";
+import type { Stream } from "../sources/stream.ts";
+import { deleteDeadLetters } from "../store/dead-letters.ts";
+import type { Sample } from "../tables/sample.ts";
+import { beginStaging, swapStaging } from "../tables/staging.ts";
+import { StreamPlan } from "../tables/stream-plan.ts";
+import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
+import type { Draft } from "./draft.ts";
+import type { StoreLedger } from "./ledger.ts";
+import { type StatePurpose, stateTable } from "./state-tables.ts";
+import { Target } from "./target.ts";
+import { WindowState } from "./window-state.ts";
+
+export interface TargetsContext extends SchemaContext {
+  budget: ClaimBudget;
+  ledger: StoreLedger;
+  beforeSend(): void;
+  isScreening(): boolean;
+}
+
+/** A batch is made again, or dead letters are added to their tables, or the sources are read. */
+export type Purpose = "repeat" | "replay" | "read";
+
+/** The open tables of a pipeline's streams. Open and change them only while no batch is pending. */
+export class Targets {
+  /** The batch that is being stored. */
+  storing: Draft | undefined;
+  private readonly byStream = new Map<string, Target>();
+  private readonly windows = new Map<string, WindowState>();
+  private readonly turns = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly context: TargetsContext,
+    private readonly pipeline: Pipeline,
+    private readonly purpose: Purpose,
+  ) {}
+
+  get all(): Target[] {
+    return [...this.byStream.values()];
+  }
+
+  get(stream: string): Target | undefined {
+    return this.byStream.get(stream);
+  }
+
+  private stateTableOf({ id }: Stream, purpose: StatePurpose): TableName {
+    const { pipelineId, ledger } = this.context;
+    return stateTable(this.pipeline.destination.database, pipelineId, ledger.progress.generation, id, purpose);
+  }
+
+  async open(stream: Stream, isHeld = false): Promise<void> {
+    const { context, purpose } = this;
+    const { server, db, pipelineId, ledger, budget } = context;
+    const staging =
+      purpose === "read" && stream.mode === "overwrite" ? this.stateTableOf(stream, "staging") : undefined;
+    const plan = await StreamPlan.resolve(server, this.pipeline, stream, staging);
+    if (staging) {
+      await beginStaging(server, plan.live, staging);
+      // Their records are about to be read again.
+      await deleteDeadLetters(db, { pipeline: pipelineId, stream: stream.id });
+    }
+    const schema = await (purpose === "repeat"
+      ? StreamSchema.recall(context, plan)
+      : StreamSchema.open(context, plan, isHeld));
+    if (plan.window) {
+      const state = new WindowState(
+        schema.site,
+        this.stateTableOf(stream, "window"),
+        stream.id,
+        plan.window,
+        () => ledger.progress,
+        budget,
+      );
+      this.windows.set(stream.id, state);
+      await state.create(staging !== undefined);
+    }
+    await this.bind(schema);
+  }
+
+  private async bind(schema: StreamSchema): Promise<void> {
+    const { ledger, beforeSend, isScreening } = this.context;
+    const { stream } = schema.plan;
+    const context = {
+      ...{ beforeSend, isScreening, current: () => this.storing as Draft },
+      amendIntent: ({ intent }: Draft) => ledger.amendIntent(intent),
+      inTurn: <Result>({ name }: TableName, action: () => Promise<Result>) => {
+        // After a failure the batch is left to recovery, so the rest need not be tried.
+        const turn = (this.turns.get(name) ?? Promise.resolve()).then(action);
+        this.turns.set(name, turn);
+        return turn;
+      },
+    };
+    this.byStream.set(
+      stream.id,
+      await Target.open(
+        context,
+        schema,
+        this.windows.get(stream.id),
+        this.stateTableOf(stream, "trial"),
+        this.purpose === "repeat",
+      ),
+    );
+  }
+
+  /** Changes a stream's table for the first record of `sample`. */
+  async evolve({ schema, input }: Target, sample: Sample): Promise<void> {
+    // A table that someone else has changed may have room for the record by now.
+    if (await schema.hasDrifted()) await schema.follow();
+    else await schema.evolve(sample, input.need?.misfits ?? []);
+    await this.bind(schema);
+    await this.followDrift(
+      this.all.filter((other) => other.schema !== schema && other.schema.plan.table.name === schema.plan.table.name),
+    );
+  }
+
+  async followDrift(targets = this.all): Promise<void> {
+    for (const { schema } of targets) {
+      if (!(await schema.hasDrifted())) continue;
+      await schema.follow();
+      await this.bind(schema);
+    }
+  }
+
+  async isUpkeepDue(): Promise<boolean> {
+    if ([...this.windows.values()].some((state) => state.isExpiryDue(Date.now()))) return true;
+    for (const { schema } of this.all) if (await schema.hasDrifted()) return true;
+    return false;
+  }
+
+  async expireKeys(): Promise<void> {
+    const { ledger } = this.context;
+    for (const [stream, state] of this.windows) {
+      if (state.isExpiryDue(Date.now()))
+        await state.expire(Date.now(), (expiry) =>
+          ledger.save({ expiries: { ...ledger.progress.expiries, [stream]: expiry } }),
+        );
+    }
+  }
+
+  /** Makes each overwrite its table's content. */
+  async swap(): Promise<void> {
+    for (const { live, table } of this.all.map(({ schema }) => schema.plan)) {
+      this.context.beforeSend();
+      if (table !== live) await swapStaging(this.context.server, live, table);
+    }
+  }
+
+  close(): void {
+    for (const state of this.windows.values()) state.close();
+  }
+}

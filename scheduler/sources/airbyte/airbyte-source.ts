@@ -1,0 +1,217 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { streamId } from "../../../connector/airbyte/streams.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import type { Destination, SourceConfig as SourceSettings } from "../../../spec/pipeline.ts";
+import type { AirbyteConfig } from "../../../spec/sources.ts";
+import { SourceGapError } from "../../errors.ts";
+import type { Inbox, ParcelKey } from "../../store/inbox.ts";
+import { positionChunk } from "../block-chunk.ts";
+import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
+import type { Stream } from "../stream.ts";
+import { Conversation, type Heard } from "./conversation.ts";
+import { Holding, parcelChunk, unpack } from "./parcels.ts";
+import { Program } from "./program.ts";
+import { SourceConfig } from "./source-config.ts";
+import { type AirbytePosition, formatStates, NO_STATES, positionWith } from "./states.ts";
+import { findStreamJobs, type StreamJob } from "./stream-jobs.ts";
+import { type Note, Sync } from "./sync.ts";
+
+/** States come as often as every record, so they are made durable together. */
+const DELIVERY_MS = 500;
+
+/**
+ * Runs an Airbyte source. It sends again all that follows its last state, so records wait in the inbox until a state
+ * covers them, and are loaded from there. Only an overwrite, which starts anew each time, goes straight to its table.
+ */
+export class AirbyteSource implements Source {
+  private readonly program: Program;
+  private config: SourceConfig | undefined;
+  private jobs: StreamJob[] = [];
+  private position = positionWith(NO_STATES);
+
+  constructor(
+    private readonly source: SourceSettings,
+    private readonly settings: AirbyteConfig,
+    private readonly destination: Destination,
+    private readonly options: SourceOptions,
+  ) {
+    this.program = new Program(settings);
+  }
+
+  private get inbox(): Inbox {
+    return this.options.inbox as Inbox;
+  }
+
+  private async converse(command: string): Promise<Conversation> {
+    this.config ??= await SourceConfig.load(this.settings.config, this.options.vault);
+    return new Conversation(this.source.name, command, this.config, this.options.log);
+  }
+
+  private async ask<Type extends Heard["type"]>(command: string, type: Type): Promise<Extract<Heard, { type: Type }>> {
+    const conversation = await this.converse(command);
+    let answer: Heard | undefined;
+    for await (const heard of conversation.hear(this.program))
+      answer = heard.findLast((message) => message.type === type) ?? answer;
+    if (!answer) throw conversation.failure(`gave no ${type}`);
+    this.options.onAlive?.();
+    return answer as Extract<Heard, { type: Type }>;
+  }
+
+  async discover(): Promise<Stream[]> {
+    const { status, message } = (await this.ask("check", "CONNECTION_STATUS")).connectionStatus;
+    if (status !== "SUCCEEDED")
+      throw new ConfigError(
+        `The source ${this.source.name} failed its check: ${this.config?.redact(message ?? "no reason given")}`,
+      );
+    this.jobs = findStreamJobs(
+      this.source,
+      this.settings,
+      this.destination,
+      (await this.ask("discover", "CATALOG")).catalog.streams,
+    );
+    return this.jobs.map(({ stream }) => stream);
+  }
+
+  async *read(from: unknown, { streams }: Reading): AsyncGenerator<Chunk> {
+    this.position = (from as AirbytePosition | undefined) ?? this.position;
+    await this.inbox.dropUndelivered();
+    const hadEnded = yield* this.drain(streams);
+    // If the last run had read everything, its full refreshes are now appended, and once is enough.
+    const jobs = this.jobs.filter(
+      ({ stream, isIncremental }) =>
+        streams.has(stream.id) && !(hadEnded && !isIncremental && stream.mode === "append"),
+    );
+    if (jobs.length > 0) yield* this.sync(jobs, streams);
+  }
+
+  /** Gives what the inbox has. Returns whether that was the end of a read. */
+  private async *drain(streams: ReadonlySet<string>): AsyncGenerator<Chunk, boolean> {
+    const { name: source } = this.source;
+    let isEnd = false;
+    for (
+      let parcel = await this.inbox.next(this.position.next);
+      parcel;
+      parcel = await this.inbox.next(this.position.next)
+    ) {
+      const { key, stream } = parcel;
+      const { states, index: first } = this.position;
+      const note: Note | undefined = stream === null ? JSON.parse(unpack(parcel).toString()) : undefined;
+      const after: AirbytePosition = { states: note?.states ?? states, next: [key[0], key[1] + 1], index: 0 };
+      this.position = after;
+      isEnd = note?.isEnd ?? false;
+      if (stream === null || !streams.has(stream)) yield positionChunk(source, () => after);
+      else {
+        const positionAt = (index: number): AirbytePosition => ({ states, next: key, index: first + index });
+        yield parcelChunk(
+          stream,
+          unpack(parcel),
+          { source, positionAt, rangeOf: (from, to) => [key, first + from, first + to] },
+          first,
+        );
+      }
+    }
+    return isEnd;
+  }
+
+  private async *sync(jobs: StreamJob[], streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
+    const sync = new Sync(jobs, this.position.states, new Holding(this.inbox));
+    const state = formatStates(sync.states, (id) =>
+      jobs.some(
+        ({ name, descriptorId, isIncremental }) => isIncremental && (id === descriptorId || id === streamId({ name })),
+      ),
+    );
+    const catalog = JSON.stringify({ streams: jobs.map(({ configured }) => configured) });
+    const reads = (await this.converse("read")).hear(this.program, {
+      catalog,
+      ...(state && jobs.some(({ isIncremental }) => isIncremental) && { state }),
+    });
+    let failure: { error: unknown } | undefined;
+    for (let reading = reads.next(); ; ) {
+      reading.catch(() => {});
+      const waitMs = sync.coveredAtMs === undefined ? undefined : sync.coveredAtMs + DELIVERY_MS - Date.now();
+      let next: IteratorResult<Heard[]> | undefined;
+      try {
+        next =
+          waitMs === undefined
+            ? await reading
+            : waitMs > 0
+              ? await Promise.race([reading, sleep(waitMs, undefined)])
+              : undefined;
+        if (next && !next.done) await sync.take(next.value);
+      } catch (error) {
+        failure = { error };
+      }
+      if (failure || next?.done) break;
+      if (!next) yield* this.deliver(sync, false, streams);
+      else {
+        if (next.value.length > 0) this.options.onAlive?.();
+        reading = reads.next();
+        yield* this.overwrites(sync, false);
+      }
+    }
+    // Its last checkpoint stands, whatever came after.
+    if (!failure || sync.coveredAtMs !== undefined) yield* this.deliver(sync, !failure, streams);
+    if (failure) throw failure.error;
+    yield* this.overwrites(sync, true);
+  }
+
+  private async *deliver(sync: Sync, isEnd: boolean, streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
+    await sync.deliver(isEnd);
+    yield* this.drain(streams);
+  }
+
+  private *overwrites(sync: Sync, isEnd: boolean): Iterable<Chunk> {
+    const { position } = this;
+    for (const [stream, writer] of sync.overwrites) {
+      if (writer.isFull || (isEnd && writer.size > 0))
+        yield parcelChunk(stream, writer.take(), {
+          source: this.source.name,
+          isVolatile: true,
+          positionAt: () => position,
+        });
+    }
+  }
+
+  async *replay(ranges: unknown[]): AsyncGenerator<Chunk> {
+    for (const [key, from, to] of ranges as [ParcelKey, number, number][]) {
+      const parcel = await this.inbox.next(key);
+      if (!parcel?.stream || parcel.key[1] !== key[1])
+        throw new SourceGapError(
+          "The records of the batch in flight are gone from the store. To give it up: scheduler seek NAME --to available",
+        );
+      yield parcelChunk(
+        parcel.stream,
+        unpack(parcel),
+        { source: this.source.name, positionAt: () => undefined },
+        from,
+        to,
+      );
+    }
+  }
+
+  async acknowledge(position: unknown): Promise<void> {
+    if (position) await this.inbox.dropBefore((position as AirbytePosition).next);
+  }
+
+  async seek(from: unknown, target: SeekTarget): Promise<unknown> {
+    if (target.to === "available") return from;
+    if (target.to !== "earliest")
+      throw new ConfigError(
+        "An Airbyte source can seek only to earliest. To move it elsewhere: scheduler state NAME --set FILE",
+      );
+    await this.inbox.empty();
+    return undefined;
+  }
+
+  async check(): Promise<Remark[]> {
+    const described = this.jobs.map(
+      ({ stream, isIncremental }) =>
+        `${stream.table} (${isIncremental ? "incremental" : "full refresh"}, ${stream.mode})`,
+    );
+    return [{ level: "ok", message: `it passes its check, and will sync ${described.join(", ")}` }];
+  }
+
+  close(): Promise<void> {
+    return this.program.close();
+  }
+}

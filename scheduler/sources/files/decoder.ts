@@ -1,0 +1,43 @@
+import type { Block } from "../block-chunk.ts";
+
+/** How far a file has been read: bytes of its text, or else rows, and the lines in those. */
+export interface Place {
+  offset: number;
+  line: number;
+}
+
+/** Some of a file's records. Record i begins on line `lines[i]`, at `offsets[i]`, where reading can start again. */
+export interface Piece extends Block {
+  offsets: number[];
+  lines: number[];
+  end: Place;
+  /** Whether an unfinished last line is left for a later run. */
+  isHeldBack?: boolean;
+}
+
+/** More bytes may follow, or this is the end of a file that may still grow, or of one that will not. */
+export type Ending = "more" | "growing" | "final";
+
+/** Takes the whole records from the start of `bytes`, which lie at `from`. */
+export type Splitter = (bytes: Buffer, from: Place, ending: Ending) => Piece;
+
+export const newPiece = (bytes: Buffer, from: Place): Piece => ({
+  bytes,
+  starts: [],
+  ends: [],
+  offsets: [],
+  lines: [],
+  end: from,
+});
+
+export function addRecord(piece: Piece, start: number, end: number, offset: number, line: number): void {
+  piece.starts.push(start);
+  piece.ends.push(end);
+  piece.offsets.push(offset);
+  piece.lines.push(line);
+}
+
+export const bomLength = (bytes: Buffer) => (bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0);
+
+/** The file cannot be read as it is. The caller adds its name. */
+export class FileError extends Error {}

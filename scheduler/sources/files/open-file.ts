@@ -1,0 +1,74 @@
+import { createHash } from "node:crypto";
+import { type FileHandle, open } from "node:fs/promises";
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+
+const READ_BYTES = 2 ** 19;
+const DIGEST_SPAN = 2 ** 16;
+
+/** A file as far as it went when it was opened. */
+export class OpenFile {
+  private constructor(
+    readonly path: string,
+    private readonly handle: FileHandle,
+    readonly size: number,
+    readonly modifiedMs: number,
+    readonly inode: number,
+    readonly isGzipped: boolean,
+  ) {}
+
+  /** With `size`, only as far as that. */
+  static async open(path: string, size?: number): Promise<OpenFile> {
+    const handle = await open(path);
+    const stats = await handle.stat();
+    const { buffer } = await handle.read(Buffer.alloc(2), 0, 2, 0);
+    return new OpenFile(
+      path,
+      handle,
+      Math.min(stats.size, size ?? stats.size),
+      Math.floor(stats.mtimeMs),
+      stats.ino,
+      buffer.readUInt16BE() === 0x1f8b,
+    );
+  }
+
+  async read(start: number, end: number): Promise<Buffer> {
+    const length = Math.max(0, Math.min(end, this.size) - start);
+    const { buffer, bytesRead } = await this.handle.read(Buffer.allocUnsafe(length), 0, length, start);
+    return buffer.subarray(0, bytesRead);
+  }
+
+  /** Of both ends of its first `size` bytes. An edit between them moves the second, unless it keeps the length. */
+  async digest(size: number): Promise<string> {
+    const ends = [
+      await this.read(0, Math.min(size, DIGEST_SPAN)),
+      await this.read(Math.max(0, size - DIGEST_SPAN), size),
+    ];
+    return createHash("sha256").update(ends[0]).update(ends[1]).digest("base64url").slice(0, 16);
+  }
+
+  raw(start: number): Readable {
+    const file = this;
+    async function* reads() {
+      for (let at = start; at < file.size; at += READ_BYTES) yield await file.read(at, at + READ_BYTES);
+    }
+    return Readable.from(reads(), { highWaterMark: 2 });
+  }
+
+  /** Its text as UTF-8, from `offset` in that. */
+  async *text(offset: number, encoding: string | undefined): AsyncGenerator<Buffer> {
+    const canSeek = !this.isGzipped && !encoding;
+    const raw = this.raw(canSeek ? offset : 0);
+    const decoder = encoding ? new TextDecoder(encoding) : undefined;
+    let toSkip = canSeek ? 0 : offset;
+    for await (const read of this.isGzipped ? pipeline(raw, createGunzip({ chunkSize: READ_BYTES }), () => {}) : raw) {
+      const bytes: Buffer = decoder ? Buffer.from(decoder.decode(read, { stream: true })) : read;
+      if (toSkip < bytes.length) yield bytes.subarray(toSkip);
+      toSkip = Math.max(0, toSkip - bytes.length);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.handle.close();
+  }
+}

@@ -1,0 +1,145 @@
+import { parse } from "csv-parse/sync";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { findDialect } from "../../../scheduler/sources/files/csv-dialect.ts";
+import { csvSplitter } from "../../../scheduler/sources/files/csv-splitter.ts";
+import { splitLines, valueSplitter } from "../../../scheduler/sources/files/json-splitters.ts";
+
+/** Feeds the bytes `step` at a time. Returns each record with its line and its fault. */
+function splitAll(splitter, bytes, from, step = bytes.length) {
+  const found = [];
+  let place = from;
+  for (let end = from.offset, isLast = false; !isLast; ) {
+    isLast = end >= bytes.length;
+    end += step;
+    const piece = splitter(bytes.subarray(place.offset, end), place, isLast ? "final" : "more");
+    for (const [index, start] of piece.starts.entries()) {
+      found.push({
+        text: piece.bytes.toString("utf8", start, piece.ends[index]),
+        line: piece.lines[index],
+        offset: piece.offsets[index],
+        fault: piece.faults?.get(index),
+      });
+    }
+    place = piece.end;
+  }
+  return found;
+}
+
+function read(text, config = {}) {
+  const bytes = Buffer.from(text);
+  const { dialect, start } = findDialect(bytes, true, false, config, []);
+  return splitAll(csvSplitter(dialect), bytes, start).map(({ text, line, fault }) =>
+    fault ? [line, fault] : JSON.parse(text),
+  );
+}
+
+test("cells are read as csv-parse reads them, however the bytes arrive", () => {
+  const cell = fc.string({
+    unit: fc.constantFrom("a", "é", '"', ",", ";", "\n", "\r\n", "\\", " ", "\t"),
+    maxLength: 6,
+  });
+  const rows = fc.array(fc.tuple(fc.constant("x"), cell, cell), { maxLength: 8 });
+  fc.assert(
+    fc.property(
+      rows,
+      fc.constantFrom(",", ";", "\t"),
+      fc.constantFrom("\n", "\r\n", "\r"),
+      fc.boolean(),
+      fc.integer({ min: 1, max: 40 }),
+      (table, delimiter, eol, quotesAll, step) => {
+        const spell = (text) =>
+          quotesAll || /["\r\n]/.test(text) || text.includes(delimiter) ? `"${text.replaceAll('"', '""')}"` : text;
+        const bytes = Buffer.from(table.map((row) => row.map(spell).join(delimiter)).join(eol));
+        const splitter = csvSplitter({
+          delimiter,
+          skipsSpaces: false,
+          names: ["a", "b", "c"],
+          kinds: ["text", "text", "text"],
+        });
+        const found = splitAll(splitter, bytes, { offset: 0, line: 0 }, step);
+        expect(found.map(({ text }) => Object.values(JSON.parse(text)).map((value) => value ?? ""))).toEqual(
+          parse(bytes, { delimiter }),
+        );
+        for (const [index, { offset, line }] of found.entries())
+          expect(splitAll(splitter, bytes, { offset, line: line - 1 })).toEqual(found.slice(index));
+      },
+    ),
+    { seed: 1, numRuns: 500 },
+  );
+});
+
+test("JSON values are found however they are laid out and however the bytes arrive", () => {
+  fc.assert(
+    fc.property(
+      fc.array(fc.dictionary(fc.string(), fc.jsonValue({ maxDepth: 2 }), { maxKeys: 3 }), { maxLength: 5 }),
+      fc.constantFrom(0, 2),
+      fc.integer({ min: 1, max: 60 }),
+      (values, indent, step) => {
+        const expected = values.map((value) => JSON.stringify(value));
+        for (const [splitter, text] of [
+          [splitLines, `\ufeff${expected.join("\r\n\r\n")}`],
+          [valueSplitter(true), `\ufeff ${JSON.stringify(values, null, indent)}\n`],
+          [valueSplitter(false), values.map((value) => JSON.stringify(value, null, indent)).join("\n")],
+        ]) {
+          const bytes = Buffer.from(text);
+          const found = splitAll(splitter, bytes, { offset: 0, line: 0 }, step + 4);
+          expect(found.map(({ text }) => JSON.stringify(JSON.parse(text)))).toEqual(expected);
+          for (const [index, { offset, line }] of found.entries()) {
+            expect(line).toBe(bytes.toString("utf8", 0, offset).split("\n").length);
+            expect(splitAll(splitter, bytes, { offset, line: line - 1 })).toEqual(found.slice(index));
+          }
+        }
+      },
+    ),
+    { seed: 1, numRuns: 200 },
+  );
+});
+
+const CLEAN = [
+  { zip: "01234", name: "Ann, Jr.", amount: 1234.5, day: "2026-01-31", ok: true },
+  { zip: "99501", name: null, amount: -0.25, day: "2026-02-01", ok: false },
+];
+
+test.each(
+  Object.entries({
+    plain: 'zip,name,amount,day,ok\n01234,"Ann, Jr.",1234.5,2026-01-31,true\n99501,,-0.25,2026-02-01,false\n',
+    "German Excel":
+      "\ufeffzip;name;amount;day;ok\r\n01234;Ann, Jr.;1.234,50;31.01.2026;TRUE\r\n99501;;-0,25;01.02.2026;FALSE\r\n;;;;\r\n",
+    "American Excel, with a title":
+      'Sales report,,,,\n,,,,\nzip,name,amount,day,ok\n01234,"Ann, Jr.","1,234.50",1/31/26,True\n99501,,-.25,2/1/26,False',
+    "a bare title, tabs and month names":
+      "Sales, by day\n\nzip\tname\tamount\tday\tok\n\n01234\tAnn, Jr.\t1 234,5\t31 Jan 2026\ttrue\n99501\t\t-0,25\t1 Feb 2026\tfalse\n",
+    "a sep line, and old Mac line ends":
+      "sep=|\nzip|name|amount|day|ok|\r01234|Ann, Jr.|1234.5|31/01/2026|true|\r99501||-0.25|01/02/2026|false|\r",
+    "typed by hand":
+      'zip, name, amount, day, ok\n01234, "Ann, Jr.", 1234.5, 2026/01/31, true\n99501, , -0.25, 2026/2/1, false\n',
+  }),
+)("%s gives the clean rows", (_, text) => {
+  expect(read(text)).toMatchObject(CLEAN);
+});
+
+test("what could be read two ways is refused with its line and the cure, and is read once that is given", () => {
+  const dates = "id,day\n1,01/02/2026\n";
+  expect(() => read(dates)).toThrow(/on line 2, "01\/02\/2026" in the column day .* Set file.date_order/);
+  expect(read(dates, { date_order: "dmy" })).toEqual([{ id: 1, day: "2026-02-01" }]);
+  const numbers = "id;amount\n1;5\n2;1.234\n";
+  expect(() => read(numbers)).toThrow(/on line 3, "1.234" .* Set file.decimal/);
+  expect(read(numbers, { decimal: "," })[1]).toEqual({ id: 2, amount: 1234 });
+  expect(read("a;b\n1.234;0,5\n")).toEqual([{ a: 1234, b: 0.5 }]);
+  expect(() => read("1,2.5\n2,3.5\n")).toThrow(/looks like data/);
+  expect(read("1,2.5\n", { header: ["a", "b"] })).toEqual([{ a: 1, b: 2.5 }]);
+  expect(() => read(Buffer.from("name\nJos\xe9\n", "latin1"))).toThrow(/not UTF-8/);
+});
+
+test("a bad line spoils no other", () => {
+  expect(read('id,name\n1,a\n2\n3,"open\n4,"d"\n5,e,extra\n6,5" nail\n7,NA\n')).toEqual([
+    { id: 1, name: "a" },
+    [3, "it does not have the header's 2 cells [it has 1]"],
+    [4, "it has a quote that never closes"],
+    { id: 4, name: "d" },
+    [6, "it does not have the header's 2 cells [it has 3]"],
+    { id: 6, name: '5" nail' },
+    { id: 7, name: "NA" },
+  ]);
+});

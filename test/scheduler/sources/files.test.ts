@@ -1,0 +1,130 @@
+import { renameSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { expect, test } from "vitest";
+import { range } from "../../support/messages.ts";
+import { counts, filePipeline } from "../../support/scheduler.ts";
+
+const events = (count, from = 0) => range(count, from).map((id) => ({ id, name: `n${id}` }));
+const lines = (values) => values.map((value) => `${JSON.stringify(value)}\n`).join("");
+const table = (values, delimiter) =>
+  [["id", "name"], ...values.map(Object.values)].map((row) => `${row.join(delimiter)}\n`).join("");
+const parquet = (values) =>
+  Buffer.from(
+    parquetWriteBuffer({
+      rowGroupSize: 700,
+      columnData: [
+        { name: "id", data: values.map(({ id }) => id), type: "INT32" },
+        { name: "name", data: values.map(({ name }) => name), type: "STRING" },
+      ],
+    }),
+  );
+const FORMATS = {
+  jsonl: lines,
+  json: (values) => JSON.stringify(values, null, 2),
+  csv: (values) => table(values, ","),
+  tsv: (values) => table(values, "\t"),
+  parquet,
+};
+const COLUMNS = "toInt32(id), name";
+const rowsOf = (count) => events(count).map(Object.values);
+
+test("every format loads, gzipped or not, and is exact after a crash in each file", async (context) => {
+  const { write, run, rows, crash, ask } = await filePipeline(context, { destination: { batch: { max_rows: 1100 } } });
+  let count = 0;
+  for (const [extension, format] of Object.entries(FORMATS)) {
+    write(`a.${extension}`, format(events(1500, count)));
+    write(`b.${extension}.gz`, gzipSync(format(events(1500, count + 1500))));
+    count += 3000;
+  }
+  for (const _ of range(12)) await crash(1);
+  await run();
+  expect(await rows(COLUMNS)).toEqual(rowsOf(count));
+  expect((await ask("list"))[0].counts).toEqual(counts({ read: count, written: count }));
+  expect(await run()).toEqual(counts({}));
+});
+
+test("later runs load only new files and appended lines, and follow a rotated log", async (context) => {
+  const { write, append, run, rows, pathOf } = await filePipeline(context);
+  write("app.log", `${lines(events(2))}{"id":2,"na`);
+  write("more.csv", "id,name\n3,n3");
+  expect(await run()).toEqual(counts({ read: 3, written: 3 }));
+  append("app.log", `me":"n2"}\n`);
+  append("more.csv", "\n4,n4\n");
+  write("new.csv", "Name;ID\nn5;5\n");
+  expect(await run()).toEqual(counts({ read: 3, written: 3 }));
+  append("app.log", lines(events(1, 6)));
+  renameSync(pathOf("app.log"), pathOf("app.log.1"));
+  write("app.log", lines(events(1, 7)));
+  await run();
+  expect(await rows(COLUMNS)).toEqual(rowsOf(8));
+});
+
+test("a file that has changed stops an append, and is loaded again in dedupe mode", async (context) => {
+  const { write, run, rows, refusal, file, ask } = await filePipeline(context);
+  write("a.csv", "id,name\n1,old\n");
+  await run();
+  write("a.csv", "id,name\n1,newer\n");
+  expect(await refusal("run", file())).toMatch(/a.csv has changed in the part that was loaded/);
+  await run({ destination: { mode: "dedupe", primary_key: "id" } });
+  expect(await rows("name", "events_current")).toEqual([["newer"]]);
+  expect((await ask("status", "events")).state).toBe("idle");
+});
+
+test("a bad line is a dead letter with its file and line", async (context) => {
+  const { write, run, deadLetters, pathOf } = await filePipeline(context, {
+    destination: { columns: [{ name: "line", from: "_file.line" }] },
+  });
+  write("a.csv", 'id,name\n1,"two\nlines"\n2\n3,c\n');
+  write("b.jsonl", '{"id":4}\n\n{"id":5,oops}\n{"id":"six"}\n');
+  expect(await run()).toEqual(counts({ read: 6, written: 3, dead_letters: 3 }));
+  expect((await deadLetters()).map(({ position, record }) => [position, record])).toEqual([
+    [`${pathOf("a.csv")}:4`, "2"],
+    [`${pathOf("b.jsonl")}:3`, '{"id":5,oops}'],
+    [`${pathOf("b.jsonl")}:4`, '{"id":"six"}'],
+  ]);
+});
+
+test.for(["own", "given"])("an overwrite replaces a table that is %s only when it is whole", async (kind, context) => {
+  const { write, run, rows, refusal, file, crash, give, tables } = await filePipeline(context, {
+    destination: { mode: "overwrite", batch: { max_rows: 2 } },
+  });
+  if (kind === "given") await give("(id Int32, name String) ENGINE = MergeTree ORDER BY id");
+  write("a.json", JSON.stringify(events(3)));
+  await run();
+  write("a.json", JSON.stringify(events(5)).slice(0, -1));
+  expect(await refusal("run", file())).toMatch(/a.json cannot be loaded: its array is never closed/);
+  write("a.json", JSON.stringify(events(5)));
+  await crash(2);
+  expect(await rows(COLUMNS)).toEqual(rowsOf(3));
+  await run();
+  expect([await rows(COLUMNS), await tables()]).toEqual([rowsOf(5), ["events"]]);
+});
+
+test("Parquet's 64-bit integers, decimals and times stay exact", async (context) => {
+  const { pathOf, run, rows, sql } = await filePipeline(context);
+  await sql(`INSERT INTO FUNCTION file('${pathOf("a.parquet")}') SELECT 9007199254740993::Int64 AS id, toDecimal128('-12345678901234567890.123456789', 9) AS amount,
+    toDecimal32('1.05', 2) AS price, toDateTime64('1969-12-31 23:59:59.123456789', 9, 'UTC') AS at, toDate32('2026-01-02') AS day, 'é"' AS text,
+    [toDecimal64('0.1', 3)] AS list, NULL::Nullable(Float64) AS nothing`);
+  await run();
+  expect(await rows("id, amount, price, at, day, text, list")).toEqual([
+    [
+      "9007199254740993",
+      "-12345678901234567890.123456789",
+      1.05,
+      "1969-12-31T23:59:59.123456789Z",
+      "2026-01-02",
+      'é"',
+      "[0.100]",
+    ],
+  ]);
+});
+
+test("another encoding is named, and read once it is given", async (context) => {
+  const { write, run, rows, refusal, file, pathOf } = await filePipeline(context);
+  write("a.txt", Buffer.from("\ufeffid\tname\r\n1\tJosé\r\n", "utf16le"));
+  expect(await refusal("run", file())).toMatch(/a.txt cannot be loaded: it is not UTF-8/);
+  await run({ files: { encoding: "utf-16" } });
+  expect(await rows("name")).toEqual([["José"]]);
+  expect(await refusal("run", file({ files: { path: pathOf("missing.csv") } }))).toMatch(/missing.csv does not exist/);
+});
