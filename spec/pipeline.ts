@@ -58,7 +58,7 @@ const destinationSchema = z
     enable_json: z.boolean().default(false),
     cdc_deletes: choice("soft", "hard").optional(),
     batch: z
-      .strictObject({ max_rows: count(1, 2_000_000).default(100_000), max_delay: durationMs.prefault("1s") })
+      .strictObject({ max_rows: count(1, 2_000_000).default(500_000), max_delay: durationMs.prefault("1s") })
       .prefault({}),
   })
   .transform(({ engine, mode = engine === "ReplacingMergeTree" ? "dedupe" : undefined, ...rest }, context) => {

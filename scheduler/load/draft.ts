@@ -1,7 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
 import { noCounts } from "../counts.ts";
-import { KeptChunk, type KeptRecord, keepRecord } from "../sources/kept-chunk.ts";
+import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import type { Chunk } from "../sources/source.ts";
+import { packSlices, type Slice } from "../sources/spool.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Intent } from "../store/pipelines.ts";
@@ -10,13 +11,6 @@ const SOURCE_BYTES_MAX = 128 * 2 ** 20;
 const SPOOL_BYTES_MAX = 16 * 2 ** 20;
 const DEAD_LETTERS_MAX = 5000;
 const DEAD_BYTES_MAX = 16 * 2 ** 20;
-
-/** The records of a chunk from `from` up to `to`. */
-interface Slice {
-  chunk: Chunk;
-  from: number;
-  to: number;
-}
 
 /** A batch as it is gathered: its intent, its counts and its dead letters. */
 export class Draft {
@@ -133,12 +127,7 @@ export class Draft {
     }
   }
 
-  records(): KeptRecord[] {
-    const records: KeptRecord[] = [];
-    for (const { chunk, from, to } of this.slices) {
-      for (let index = from; index < to; index++)
-        records.push(keepRecord(chunk, index, { readMs: this.intent.timeMs, ordinal: records.length }));
-    }
-    return records;
+  spool(): Buffer {
+    return packSlices(this.slices, this.intent.timeMs);
   }
 }

@@ -1,7 +1,6 @@
 import type { Knex } from "knex";
 import { idSpanMs } from "../../connector/engine/records/row-ids.ts";
 import { type Counts, sumCounts } from "../counts.ts";
-import { packRecords } from "../sources/kept-chunk.ts";
 import { addDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
 import { type Fence, updateFenced } from "../store/leases.ts";
 import type { Activity, Intent, PipelineRow, Progress } from "../store/pipelines.ts";
@@ -36,7 +35,7 @@ export class StoreLedger {
     const { intent, needsSpool } = draft;
     await updateFenced(this.db, this.fence, {
       pending: intent,
-      spool: needsSpool ? packRecords(draft.records()) : null,
+      spool: needsSpool ? draft.spool() : null,
     });
   }
 

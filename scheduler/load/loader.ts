@@ -12,7 +12,7 @@ import type { Target } from "./target.ts";
 import { type Purpose, Targets, type TargetsContext } from "./targets.ts";
 
 /** Just under a power of two, so that the last chunk does not double a buffer. */
-const BATCH_BYTES_MAX = 30 * 2 ** 20;
+const BATCH_BYTES_MAX = 60 * 2 ** 20;
 const UPKEEP_MS = 5000;
 
 export interface LoaderContext extends TargetsContext {

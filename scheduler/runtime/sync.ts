@@ -5,8 +5,9 @@ import { Loader, type LoaderContext } from "../load/loader.ts";
 import { RowsRefusedError } from "../load/target.ts";
 import type { Purpose } from "../load/targets.ts";
 import { VitalSigns } from "../load/vital-signs.ts";
-import { KeptChunk, runsOfOneStream, unpackRecords } from "../sources/kept-chunk.ts";
+import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk } from "../sources/source.ts";
+import { unpackRecords } from "../sources/spool.ts";
 import { updateFenced } from "../store/leases.ts";
 import { type Intent, readSpool } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
@@ -109,10 +110,10 @@ export class Sync {
     session.row.pending = null;
   }
 
-  private async *recordsOf({ ranges }: Intent, pipeline: Pipeline): AsyncGenerator<Chunk> {
+  private async *recordsOf({ ranges, timeMs }: Intent, pipeline: Pipeline): AsyncGenerator<Chunk> {
     const { session } = this;
     if (ranges.length === 0)
-      yield* runsOfOneStream(unpackRecords(await readSpool(session.db, session.row.id))).map(
+      yield* runsOfOneStream(unpackRecords(await readSpool(session.db, session.row.id), timeMs)).map(
         (records) => new KeptChunk(records),
       );
     for (let first = 0, end = 0; first < ranges.length; first = end) {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { JsonInput } from "../../connector/engine/records/json-input.ts";
 import type { Chunk, Origin } from "./source.ts";
@@ -29,6 +30,8 @@ export class BlockChunk implements Chunk {
   readonly ends: Int32Array;
   readonly timesMs: Float64Array;
   readonly faults: Block["faults"];
+  readonly isText: boolean;
+  readonly isBare: boolean;
   readonly origin: Origin;
 
   constructor(
@@ -43,6 +46,8 @@ export class BlockChunk implements Chunk {
     this.ends = new Int32Array(ends);
     this.timesMs = typeof timeMs === "number" ? new Float64Array(this.count).fill(timeMs) : new Float64Array(timeMs);
     this.faults = faults;
+    this.isText = isUtf8(bytes.subarray(0, ends.at(-1) ?? 0));
+    this.isBare = typeof timeMs === "number" && !facts.metaOf && !faults;
     this.origin = facts.origin;
   }
 

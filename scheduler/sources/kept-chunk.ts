@@ -1,4 +1,3 @@
-import { compressSync, uncompressSync } from "lz4-napi";
 import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { JsonInput } from "../../connector/engine/records/json-input.ts";
 import type { Chunk } from "./source.ts";
@@ -77,54 +76,4 @@ export function keepRecord(chunk: Chunk, index: number, arrival: Arrival): KeptR
     readMs: arrival.readMs,
     ordinal: arrival.ordinal,
   };
-}
-
-type Entry = [
-  stream: string,
-  position: string,
-  timeMs: number,
-  readMs: number,
-  ordinal: number,
-  metaSize: number,
-  size: number,
-];
-
-/** The spool's format, under LZ4: a line of JSON with an `Entry` for each record, then each one's meta and bytes. */
-export function packRecords(records: KeptRecord[]): Buffer {
-  const entries = records.map(
-    ({ stream, position, timeMs, readMs, ordinal, meta, bytes }): Entry => [
-      stream,
-      position,
-      timeMs,
-      readMs,
-      ordinal,
-      meta.length,
-      bytes?.length ?? -1,
-    ],
-  );
-  return compressSync(
-    Buffer.concat([
-      Buffer.from(`${JSON.stringify(entries)}\n`),
-      ...records.flatMap(({ meta, bytes }) => (bytes ? [meta, bytes] : [meta])),
-    ]),
-  );
-}
-
-export function unpackRecords(packed: Buffer): KeptRecord[] {
-  const spool = uncompressSync(packed);
-  let at = spool.indexOf("\n") + 1;
-  const entries: Entry[] = JSON.parse(spool.toString("utf8", 0, at));
-  const take = (size: number) => {
-    at += size;
-    return spool.subarray(at - size, at);
-  };
-  return entries.map(([stream, position, timeMs, readMs, ordinal, metaSize, size]) => ({
-    stream,
-    position,
-    timeMs,
-    readMs,
-    ordinal,
-    meta: take(metaSize),
-    bytes: size < 0 ? null : take(size),
-  }));
 }

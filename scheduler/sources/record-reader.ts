@@ -71,7 +71,7 @@ export class RecordReader {
     let end = standIn ? standIn.bytes.length : chunk.ends[index];
     const fault = chunk.faults?.get(index);
     if (fault !== undefined) return fault;
-    if (!standIn && !isText(input, start, end)) return describeBinary(input, start);
+    if (!standIn && !chunk.isText && !isText(input, start, end)) return describeBinary(input, start);
     if (this.metaNames.size > 0) {
       input = this.copyWithMeta(chunk, index, input.bytes.subarray(start, end));
       end -= start;

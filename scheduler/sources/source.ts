@@ -17,6 +17,10 @@ export interface Chunk {
   readonly ends: Int32Array;
   /** When each record came to the source. */
   readonly timesMs: Float64Array;
+  /** Whether all of them are known to be UTF-8. */
+  readonly isText?: boolean;
+  /** Whether they lie in order in one input, with one time and no meta. */
+  readonly isBare?: boolean;
   /** By index, why some could not be made JSON. Their bytes are as they were read. */
   readonly faults?: ReadonlyMap<number, string>;
   /** Where a record came from, for people. */

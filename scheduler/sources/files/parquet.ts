@@ -19,7 +19,7 @@ import type { OpenFile } from "./open-file.ts";
 const PIECE_BYTES = 2 ** 19;
 const DAY_MS = 86_400_000;
 
-/** JSON text that is written as it is. */
+/** JSON text, in ASCII, that is written as it is. */
 class Raw {
   constructor(readonly json: string) {}
 }
@@ -59,10 +59,14 @@ const PARSERS = {
 const isDecimal = ({ converted_type, logical_type }: SchemaElement) =>
   converted_type === "DECIMAL" || logical_type?.type === "DECIMAL";
 
-/** The library reads decimals and JSON through doubles, so those columns are read as what they are stored as. */
+/** The library reads decimals and JSON through doubles, so those are read as they are stored. So is top-level text, which is wanted as bytes. */
 function withoutRounding(metadata: FileMetaData): FileMetaData {
+  const top = new Set(parquetSchema(metadata).children.map(({ element }) => element));
+  const isText = (element: SchemaElement) =>
+    top.has(element) && (element.converted_type === "UTF8" || element.logical_type?.type === "STRING");
   const bare = (element: SchemaElement): SchemaElement => {
-    if (isDecimal(element)) return { ...element, converted_type: undefined, logical_type: undefined };
+    if (isDecimal(element) || isText(element))
+      return { ...element, converted_type: undefined, logical_type: undefined };
     return element.converted_type === "JSON" || element.logical_type?.type === "JSON"
       ? { ...element, converted_type: "UTF8", logical_type: undefined }
       : element;
@@ -117,26 +121,57 @@ function decimalRestorer({ element, children }: Tree): Restore | undefined {
   );
 }
 
-const ESCAPED = /["\\\p{Cc}]/u;
+/** Old writers leave strings unmarked, so bytes that are text are taken for it. */
+function writeBytes(bytes: Uint8Array, out: ByteWriter): void {
+  const start = out.reserve(bytes.length + 2);
+  const target = out.bytes;
+  let isPlain = true;
+  for (let index = 0; index < bytes.length; index++) {
+    const byte = bytes[index];
+    target[start + 1 + index] = byte;
+    if (byte < Char.Space || byte >= 0x80 || byte === Char.Quote || byte === Char.Backslash) isPlain = false;
+  }
+  if (isPlain) {
+    target[start] = target[start + 1 + bytes.length] = Char.Quote;
+    out.length += bytes.length + 2;
+  } else
+    out.text(
+      JSON.stringify(isUtf8(bytes) ? Buffer.from(bytes).toString() : `\\x${Buffer.from(bytes).toString("hex")}`),
+    );
+}
 
-function jsonOf(value: unknown): string {
-  if (typeof value === "string") return ESCAPED.test(value) ? JSON.stringify(value) : `"${value}"`;
-  if (typeof value === "number")
-    return Number.isFinite(value)
-      ? Math.abs(value) > Number.MAX_SAFE_INTEGER
-        ? value.toExponential()
-        : String(value)
-      : `"${value}"`;
-  if (typeof value === "bigint" || typeof value === "boolean") return String(value);
-  if (value === null || value === undefined) return "null";
-  if (value instanceof Raw) return value.json;
-  // Old writers leave strings unmarked.
-  if (value instanceof Uint8Array)
-    return JSON.stringify(isUtf8(value) ? Buffer.from(value).toString() : `\\x${Buffer.from(value).toString("hex")}`);
-  if (Array.isArray(value)) return `[${value.map(jsonOf).join()}]`;
-  return `{${Object.entries(value)
-    .map(([key, member]) => `${JSON.stringify(key)}:${jsonOf(member)}`)
-    .join()}}`;
+/** Short ASCII is quicker by hand than through a native call. */
+function writeAscii(text: string, out: ByteWriter): void {
+  const start = out.claim(text.length);
+  const { bytes } = out;
+  for (let index = 0; index < text.length; index++) bytes[start + index] = text.charCodeAt(index);
+}
+
+function writeValue(value: unknown, out: ByteWriter): void {
+  if (value instanceof Uint8Array) writeBytes(value, out);
+  else if (value instanceof Raw) writeAscii(value.json, out);
+  else if (typeof value === "string") out.text(JSON.stringify(value));
+  // A float this large must not pass for a whole number with all its digits.
+  else if (typeof value === "number")
+    writeAscii(
+      Number.isFinite(value)
+        ? Math.abs(value) > Number.MAX_SAFE_INTEGER
+          ? value.toExponential()
+          : `${value}`
+        : `"${value}"`,
+      out,
+    );
+  else if (typeof value !== "object" || value === null) writeAscii(`${value ?? null}`, out);
+  else {
+    const isList = Array.isArray(value);
+    out.byte(isList ? Char.OpenBracket : Char.OpenBrace);
+    for (const [index, [key, member]] of Object.entries(value).entries()) {
+      if (index > 0) out.byte(Char.Comma);
+      if (!isList) out.text(`${JSON.stringify(key)}:`);
+      writeValue(member, out);
+    }
+    out.byte(isList ? Char.CloseBracket : Char.CloseBrace);
+  }
 }
 
 async function bytesOf(file: OpenFile): Promise<AsyncBuffer> {
@@ -157,7 +192,7 @@ export async function* readParquet(opened: OpenFile, from: Place): AsyncGenerato
   const metadata = withoutRounding(stored);
   const columns = parquetSchema(stored).children.map((tree, index) => ({
     name: tree.element.name,
-    lead: `${index === 0 ? "{" : ","}${JSON.stringify(tree.element.name)}:`,
+    lead: new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(tree.element.name)}:`),
     restore: decimalRestorer(tree),
   }));
   let rowEnd = 0;
@@ -179,10 +214,12 @@ export async function* readParquet(opened: OpenFile, from: Place): AsyncGenerato
       const piece = newPiece(out.bytes, from);
       for (; row < rowEnd && out.length < PIECE_BYTES; row++) {
         const start = out.length;
-        let json = "";
-        for (const [index, { lead, restore }] of columns.entries())
-          json += lead + jsonOf(restore ? restore(cells[index][row - rowStart]) : cells[index][row - rowStart]);
-        out.text(json).byte(Char.CloseBrace);
+        for (let index = 0; index < columns.length; index++) {
+          const { lead, restore } = columns[index];
+          out.append(lead);
+          writeValue(restore ? restore(cells[index][row - rowStart]) : cells[index][row - rowStart], out);
+        }
+        out.byte(Char.CloseBrace);
         addRecord(piece, start, out.length, row, row + 1);
       }
       yield { ...piece, bytes: out.written(), end: { offset: row, line: row } };

@@ -1,10 +1,11 @@
 import pg from "pg";
 import { asNullable } from "../../../connector/engine/tables/column-type.ts";
 import type { DeclaredField } from "../stream.ts";
+import { Spelled } from "./copy-rows.ts";
 
 export interface PostgresColumn extends DeclaredField {
-  /** The SQL that selects it for `row_to_json`. */
   selection: string;
+  spelled: Spelled;
 }
 
 export interface PostgresTable {
@@ -25,9 +26,11 @@ interface PostgresType {
   base: number;
   modifier: number;
   element: number;
+  isComposite: boolean;
 }
 
 const TIMESTAMP = "DateTime64(6, 'UTC')";
+const OPEN_NUMERIC = "Decimal(38, 9)";
 const TYPES = new Map(
   Object.entries({
     ...{
@@ -39,7 +42,7 @@ const TYPES = new Map(
       float4: "Float32",
       float8: "Float64",
     },
-    ...{ uuid: "UUID", date: "Date32", timestamp: TIMESTAMP, timestamptz: TIMESTAMP, money: "Decimal(38, 9)" },
+    ...{ uuid: "UUID", date: "Date32", timestamp: TIMESTAMP, timestamptz: TIMESTAMP, money: OPEN_NUMERIC },
   }),
 );
 const PRECISION_MAX = 76;
@@ -49,26 +52,38 @@ function numericType(modifier: number): string {
   // The scale has 11 bits and a sign.
   const scale = (((modifier - 4) & 0x7ff) ^ 1024) - 1024;
   const digits = Math.max(precision - Math.min(scale, 0), scale);
-  return modifier < 0 || digits > PRECISION_MAX ? "Decimal(38, 9)" : `Decimal(${digits}, ${Math.max(scale, 0)})`;
+  return modifier < 0 || digits > PRECISION_MAX ? OPEN_NUMERIC : `Decimal(${digits}, ${Math.max(scale, 0)})`;
 }
 
-/** The column's type in ClickHouse, and what to cast it to so that its JSON is exact. */
+function spelledAs(type: string): Spelled {
+  if (type === TIMESTAMP) return Spelled.Timestamp;
+  return type === "Bool" ? Spelled.Bool : /Int|Float|Decimal/.test(type) ? Spelled.Number : Spelled.Text;
+}
+
+/** The column's type in ClickHouse, and what to cast it to so that its text is exact. */
 function mapType(
   types: Map<number, PostgresType>,
   oid: number,
   modifier: number,
   dimensions: number,
-): { type: string; cast: string } {
-  const { name, base, element, modifier: baseModifier } = types.get(oid) as PostgresType;
+): { type: string; cast: string; spelled: Spelled } {
+  const { name, base, element, isComposite, modifier: baseModifier } = types.get(oid) as PostgresType;
   if (base) return mapType(types, base, baseModifier, dimensions);
   if (element) {
     const { type, cast } = mapType(types, element, modifier, 0);
     const depth = Math.max(1, dimensions);
-    return { type: `${"Array(".repeat(depth)}${asNullable(type)}${")".repeat(depth)}`, cast: cast && `${cast}[]` };
+    // An array's elements are never widened.
+    const roomy = type === OPEN_NUMERIC && modifier < 0 ? "Decimal(76, 38)" : type;
+    return {
+      type: `${"Array(".repeat(depth)}${asNullable(roomy)}${")".repeat(depth)}`,
+      cast: cast && `${cast}[]`,
+      spelled: Spelled.Json,
+    };
   }
   const type = name === "numeric" ? numericType(modifier) : (TYPES.get(name) ?? "String");
-  // As text, a JSON null stays apart from SQL's, and a JSON string keeps its quotes.
-  return { type, cast: name === "money" ? "::numeric" : name === "json" || name === "jsonb" ? "::text" : "" };
+  // As text, a JSON null in an array stays apart from SQL's, and a JSON string keeps its quotes.
+  const cast = name === "money" ? "::numeric" : name === "json" || name === "jsonb" ? "::text" : "";
+  return { type, cast, spelled: isComposite ? Spelled.Json : spelledAs(type) };
 }
 
 const TABLES = `
@@ -86,7 +101,8 @@ const TABLES = `
   where n.nspname = any($1) and c.relkind in ('r', 'p', 'v', 'm', 'f')
   order by 1, 2`;
 
-const ALL_TYPES = `select oid, typname as name, typbasetype as base, typtypmod as modifier, case when typcategory = 'A' then typelem else 0 end as element from pg_type`;
+const ALL_TYPES = `select oid, typname as name, typbasetype as base, typtypmod as modifier, case when typcategory = 'A' then typelem else 0 end as element,
+  typtype = 'c' as "isComposite" from pg_type`;
 
 /** The relations of some schemas. */
 export async function readCatalog(
@@ -98,8 +114,9 @@ export async function readCatalog(
   return rows.map(({ attributes, ...table }) => ({
     ...table,
     columns: (attributes as [string, number, number, number][]).map(([name, oid, modifier, dimensions]) => {
-      const { type, cast } = mapType(types, oid, modifier, dimensions);
-      return { name, type, selection: `source.${pg.escapeIdentifier(name)}${cast} as ${pg.escapeIdentifier(name)}` };
+      const { type, cast, spelled } = mapType(types, oid, modifier, dimensions);
+      const value = `source.${pg.escapeIdentifier(name)}${cast}`;
+      return { name, type, spelled, selection: spelled === Spelled.Json ? `to_json(${value})` : value };
     }),
   }));
 }

@@ -122,7 +122,7 @@ function notYetRead({ table }: TableJob, { after }: Pass): string[] {
   ];
 }
 
-/** Each row as JSON, with its partition and its place there. They come in the order of their places. */
+/** Each row, with its partition and its place there. They come in the order of their places. */
 export function passQuery(job: TableJob, mark: TableMark, pass: Pass): string {
   const { table, stream } = job;
   // An append stream leaves what was written since its horizon to the next pass, which would read it again.
@@ -134,8 +134,8 @@ export function passQuery(job: TableJob, mark: TableMark, pass: Pass): string {
   ];
   const place = table.kind === "view" ? "0::oid, '(0,0)'::tid" : "source.tableoid, source.ctid";
   return `copy (
-    select ${place}, row_to_json(_weir_row)::text
-    from ${sqlName(table)} as source, lateral (select ${table.columns.map(({ selection }) => selection).join(", ")}) as _weir_row
+    select ${place}, ${table.columns.map(({ selection }) => selection).join(", ")}
+    from ${sqlName(table)} as source
     where ${conditions.join(" and ") || "true"}
-  ) to stdout (format binary)`;
+  ) to stdout`;
 }

@@ -5,11 +5,11 @@ import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { PostgresConfig } from "../../../spec/sources.ts";
 import { mayPass } from "../../errors.ts";
-import { type Block, BlockChunk, positionChunk } from "../block-chunk.ts";
+import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { sqlName } from "./catalog.ts";
-import { copyBlocks, oidAt, placeAt } from "./copy-rows.ts";
+import { type CopiedBlock, copyBlocks } from "./copy-rows.ts";
 import { beginPass, endPass, type Pass, passQuery, type TableJob, type TableMark } from "./pass.ts";
 import { findTableJobs } from "./table-jobs.ts";
 
@@ -27,11 +27,13 @@ const SESSION = `
   set synchronize_seqscans = off; set max_parallel_workers_per_gather = 0`;
 
 /** `pass`, once the rows of `block` before `index` are read. */
-function advance(pass: Pass, { bytes, starts }: Block, index: number, isPartitioned: boolean): Pass {
+function advance(pass: Pass, block: CopiedBlock, index: number): Pass {
   const after = { ...pass.after };
-  for (let row = isPartitioned ? 0 : Math.max(0, index - 1); row < index; row++) {
-    const oid = oidAt(bytes, starts[row]);
-    if (row === index - 1 || oid !== oidAt(bytes, starts[row + 1])) after[oid] = placeAt(bytes, starts[row]);
+  // A partition's rows lie together, so where both ends are of one, the last tells all.
+  const isOnePartition = index > 0 && block.placeOf(0)[0] === block.placeOf(index - 1)[0];
+  for (let row = isOnePartition ? index - 1 : 0; row < index; row++) {
+    const [oid, place] = block.placeOf(row);
+    after[oid] = place;
   }
   return { ...pass, after };
 }
@@ -104,15 +106,15 @@ export class PostgresSource implements Source {
     let pass = await beginPass(client, job, mark);
     // A view's own plan may need its indexes.
     await client.query(`set enable_indexscan = ${table.kind === "view"}`);
-    for await (const block of copyBlocks(client.query(copyTo(passQuery(job, mark, pass))))) {
+    for await (const block of copyBlocks(client.query(copyTo(passQuery(job, mark, pass))), table.columns)) {
       const before = pass;
-      const passAt = (index: number) => advance(before, block, index, table.kind === "partitioned");
+      const passAt = (index: number) => advance(before, block, index);
       pass = passAt(block.starts.length);
       if (block.starts.length === 0) continue;
       yield new BlockChunk(block, {
         stream: stream.id,
         timeMs,
-        placeOf: (index) => `${table.schema}.${table.name} ${placeAt(block.bytes, block.starts[index])}`,
+        placeOf: (index) => `${table.schema}.${table.name} ${block.placeOf(index)[1]}`,
         origin: {
           source: stream.source,
           isVolatile: !isAppend,
