@@ -67,13 +67,19 @@ const destinationSchema = z
     return { ...rest, mode };
   });
 
+export const notifySchema = z
+  .strictObject({ webhook: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }) })
+  .optional();
+
+export const RETRIES_BY_DEFAULT = 5;
+
 export const pipelineSchema = z
   .strictObject({
     name,
     schedule: z.string().optional(),
     timezone: z.string().refine(isTimeZone, 'must be a time zone such as "Europe/Berlin"').optional(),
     timeout: durationMs.prefault("1h"),
-    retries: count(0, 100).default(5),
+    retries: count(0, 100).default(RETRIES_BY_DEFAULT),
     replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
     sources: z.array(sourceSchema).min(1),
     destination: destinationSchema,
@@ -83,9 +89,7 @@ export const pipelineSchema = z
         type_change: choice("widen", "dead_letter", "pause").default("widen"),
       })
       .prefault({}),
-    notify: z
-      .strictObject({ webhook: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }) })
-      .optional(),
+    notify: notifySchema,
   })
   .transform(({ schedule: text, timezone, ...pipeline }, context) => {
     const { sources, destination } = pipeline;

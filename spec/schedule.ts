@@ -52,6 +52,9 @@ function toCron(given: string[]): string {
     throw new ScheduleError(
       "restricts both the day of the month and the day of the week, which crons read differently; keep one",
     );
+  // Crons would run "*/90" at 0 only.
+  if (fields.slice(0, 3).some((field, index) => Number(field.split("/")[1]) > FIELD_ENDS[index] + 1))
+    throw new ScheduleError('has a step that is longer than its field; give an interval instead, such as "90m"');
   // "5/15" is every 15 from 5 on.
   return fields.map((field, index) => field.replace(/(?<=^|,)(\d+)\//g, `$1-${FIELD_ENDS[index]}/`)).join(" ");
 }

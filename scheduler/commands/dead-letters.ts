@@ -71,7 +71,7 @@ export async function replayDeadLetters(call: Call, input: Input) {
   const [db, selection] = await select(call, input);
   return takingOver(host, input.name, async (lease, job) => {
     const run = await Run.begin(host, await getPipeline(db, input.name), "replay");
-    run.reportTo(job.pipeline);
+    run.reportTo(job.pipeline.notify);
     try {
       const { lastId } = await countDeadLetters(db, selection);
       await Session.with(host, lease, { ...job, run }, (session) =>

@@ -5,7 +5,7 @@ import { logFor } from "../log.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { isRunning } from "../runtime/owner.ts";
 import { describeFailure } from "../runtime/run.ts";
-import { loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
+import { loadNotify, loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
 import { Webhook } from "../runtime/webhook.ts";
 import { LEASE_MS } from "../store/leases.ts";
 import { deletePipeline, ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
@@ -32,12 +32,7 @@ export async function pause({ host }: Call, { name }: { name: string }) {
   const db = await host.store();
   const row = await getPipeline(db, name);
   await updatePipeline(db, row.id, { pause: BY_HAND });
-  // Pausing must work where the pipeline's variables are not set.
-  const webhook = new Webhook(
-    (await loadPipeline(host, row).catch(() => undefined))?.notify?.webhook,
-    name,
-    logFor(host.log, name),
-  );
+  const webhook = new Webhook((await loadNotify(host, row))?.webhook, name, logFor(host.log, name));
   if (!row.pause) webhook.say("pause", BY_HAND.reason);
   for (const deadline = Date.now() + 2 * LEASE_MS; Date.now() < deadline && isRunning(await getPipeline(db, name)); )
     await sleep(100);

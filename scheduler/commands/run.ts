@@ -75,7 +75,7 @@ export async function runHere(
     // If the cause is still there, it pauses again.
     if (row.pause) await updatePipeline(db, row.id, { pause: null });
     const run = await Run.begin(host, row, cause);
-    run.reportTo(pipeline);
+    run.reportTo(pipeline.notify);
     let workedAtMs: number | undefined;
     let waitedAtMs: number | undefined;
     function onJobProgress(lag: number | undefined): void {

@@ -1,8 +1,8 @@
-import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { label, qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
 import type { Stream } from "../sources/stream.ts";
-import { deleteDeadLetters } from "../store/dead-letters.ts";
+import { countDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
 import type { Sample } from "../tables/sample.ts";
 import { beginStaging, swapStaging } from "../tables/staging.ts";
 import { StreamPlan } from "../tables/stream-plan.ts";
@@ -139,12 +139,24 @@ export class Targets {
     }
   }
 
-  /** Makes each overwrite its table's content. */
+  /** Makes each overwrite its table's content, unless all that it has read is bad. */
   async swap(): Promise<void> {
-    for (const { live, table } of this.all.map(({ schema }) => schema.plan)) {
+    const { server, db, pipelineId } = this.context;
+    const spoilt: string[] = [];
+    for (const { plan, found } of this.all.map(({ schema }) => schema)) {
+      const { live, table, stream } = plan;
+      if (table === live) continue;
+      const { count } = await countDeadLetters(db, { pipeline: pipelineId, stream: stream.id });
+      const hasRows = async () =>
+        found && (await server.retrying(() => server.rows(`SELECT 1 FROM ${qualified(table)} LIMIT 1`))).length > 0;
       this.context.beforeSend();
-      if (table !== live) await swapStaging(this.context.server, live, table);
+      if (count > 0 && !(await hasRows())) spoilt.push(label(live));
+      else await swapStaging(server, live, table);
     }
+    if (spoilt.length > 0)
+      throw new Error(
+        `The records for ${spoilt.join(", ")} gave only dead letters, so the earlier rows stay. See: scheduler dead-letters NAME`,
+      );
   }
 
   close(): void {

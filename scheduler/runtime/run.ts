@@ -18,6 +18,9 @@ const LOG_SAVE_MS = 2000;
 export const naming = (text: string, name: string) => text.replace(/(scheduler [\w-]+) NAME/g, `$1 ${name}`);
 export const describeFailure = (error: unknown, name: string) => naming(explain(error), name);
 
+export const wasStopped = (lease: Lease, error: unknown) =>
+  error instanceof StoppedError || (error === undefined && lease.stopping.signal.aborted);
+
 /** One entry in a pipeline's history: its counts, its log, and what its webhook hears. */
 export class Run {
   counts: Counts = noCounts();
@@ -48,7 +51,7 @@ export class Run {
     return new Run(db, await startRun(db, id, cause), cause, name, failures, logFor(host.log, name));
   }
 
-  reportTo({ notify }: Pipeline): void {
+  reportTo(notify: Pipeline["notify"]): void {
     this.webhook = new Webhook(notify?.webhook, this.name, this.log);
   }
 
@@ -71,7 +74,7 @@ export class Run {
   async finish(lease: Lease, error?: unknown): Promise<void> {
     const { db, id } = this;
     const message = describeFailure(error, this.name);
-    const isStopped = error instanceof StoppedError || (error === undefined && lease.stopping.signal.aborted);
+    const isStopped = wasStopped(lease, error);
     try {
       if (error instanceof PauseError) {
         this.webhook.say("pause", message);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { ConfigError } from "../../spec/parse.ts";
-import { type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
-import type { Environment } from "../../spec/references.ts";
+import { ConfigError, parse } from "../../spec/parse.ts";
+import { notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
+import { type Environment, resolveReferences } from "../../spec/references.ts";
 import { needsResume } from "../errors.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
 import { addVersion, type PipelineRow, positionIn, readDocument } from "../store/pipelines.ts";
@@ -19,6 +19,18 @@ export async function loadPipeline(host: Host, { id, version, name }: PipelineRo
   const document = await readDocument(await host.store(), id, version);
   if (!document) throw new ConfigError(`The pipeline ${name} was not saved whole. Apply its file again.`);
   return resolvePipeline({ document: host.secrets.open(document), environment: host.environment });
+}
+
+/** It does not need the rest of the pipeline to load: that it does not is something to tell. */
+export async function loadNotify(host: Host, { id, version }: PipelineRow): Promise<Pipeline["notify"]> {
+  const { notify } = ((await readDocument(await host.store(), id, version)) ?? {}) as Pick<Pipeline, "notify">;
+  try {
+    const resolved = resolveReferences(host.secrets.open({ notify }), host.environment) as { notify: unknown };
+    return parse(notifySchema, resolved.notify, "webhook");
+  } catch (error) {
+    if (error instanceof ConfigError) return undefined;
+    throw error;
+  }
 }
 
 const kindOf = (source: Document["sources"][number]) => SOURCE_KINDS.find((kind) => source[kind]);

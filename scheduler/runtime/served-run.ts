@@ -1,4 +1,5 @@
 import type { Knex } from "knex";
+import { RETRIES_BY_DEFAULT } from "../../spec/pipeline.ts";
 import type { Schedule } from "../../spec/schedule.ts";
 import { PauseError } from "../errors.ts";
 import { updateFenced } from "../store/leases.ts";
@@ -7,12 +8,11 @@ import { addSkippedRun, type RunCause } from "../store/runs.ts";
 import { nextDueTime } from "./due-times.ts";
 import type { Host } from "./host.ts";
 import { type Lease, StoppedError } from "./lease.ts";
-import { describeFailure, Run } from "./run.ts";
-import { loadPipeline } from "./saved-pipeline.ts";
+import { describeFailure, Run, wasStopped } from "./run.ts";
+import { loadNotify, loadPipeline } from "./saved-pipeline.ts";
 import { Session } from "./session.ts";
 import { Sync } from "./sync.ts";
 
-const RETRIES_BY_DEFAULT = 5;
 const COUNTED_TIMES_MAX = 100;
 
 const streamBackoffMs = (failures: number) => Math.min(15_000, 250 * 2 ** failures);
@@ -90,9 +90,9 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
   let retries = RETRIES_BY_DEFAULT;
   let failure: unknown;
   try {
+    run.reportTo(await loadNotify(host, row));
     const pipeline = await loadPipeline(host, row);
     ({ retries } = pipeline);
-    run.reportTo(pipeline);
     run.log.info("Started", { version: row.version });
     await Session.with(host, lease, { pipeline, version: row.version, environment: host.environment, run }, (session) =>
       new Sync(session).read(isBounded),
@@ -105,10 +105,7 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
     else run.log.error(describeFailure(error, name));
   }
   await run.finish(lease, failure);
-  const isCutShort =
-    failure instanceof PauseError ||
-    failure instanceof StoppedError ||
-    (failure === undefined && lease.stopping.signal.aborted);
+  const isCutShort = failure instanceof PauseError || wasStopped(lease, failure);
   if (!isCutShort) await reschedule(db, lease, row, failure !== undefined, retries);
   else if (cause === "sync") await updateFenced(db, lease, { retry_at: row.now });
 }

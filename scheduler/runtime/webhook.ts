@@ -1,3 +1,4 @@
+import querystring from "node:querystring";
 import pRetry from "p-retry";
 import { systemErrorCode } from "../../connector/engine/clickhouse/errors.ts";
 import type { Log } from "../log.ts";
@@ -21,7 +22,7 @@ export class Webhook {
     if (!this.url) return;
     const { pipeline } = this;
     const url = new URL(this.url);
-    const credentials = Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString("base64");
+    const credentials = Buffer.from(querystring.unescape(`${url.username}:${url.password}`)).toString("base64");
     const headers = {
       "content-type": "application/json",
       ...(url.username && { authorization: `Basic ${credentials}` }),

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { streamId } from "../../../connector/airbyte/streams.ts";
 import { ConfigError } from "../../../spec/parse.ts";
-import type { Destination, SourceConfig as SourceSettings } from "../../../spec/pipeline.ts";
+import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { AirbyteConfig } from "../../../spec/sources.ts";
 import { SourceGapError } from "../../errors.ts";
 import type { Inbox, ParcelKey } from "../../store/inbox.ts";
@@ -9,12 +9,12 @@ import { positionChunk } from "../block-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { Conversation, type Heard } from "./conversation.ts";
+import { LiveConfig } from "./live-config.ts";
+import { MessageSorter, type Note } from "./message-sorter.ts";
 import { Holding, parcelChunk, unpack } from "./parcels.ts";
 import { Program } from "./program.ts";
-import { SourceConfig } from "./source-config.ts";
 import { type AirbytePosition, formatStates, NO_STATES, positionWith } from "./states.ts";
 import { findStreamJobs, type StreamJob } from "./stream-jobs.ts";
-import { type Note, Sync } from "./sync.ts";
 
 /** States come as often as every record, so they are made durable together. */
 const DELIVERY_MS = 500;
@@ -25,12 +25,12 @@ const DELIVERY_MS = 500;
  */
 export class AirbyteSource implements Source {
   private readonly program: Program;
-  private config: SourceConfig | undefined;
+  private config: LiveConfig | undefined;
   private jobs: StreamJob[] = [];
   private position = positionWith(NO_STATES);
 
   constructor(
-    private readonly source: SourceSettings,
+    private readonly source: SourceConfig,
     private readonly settings: AirbyteConfig,
     private readonly destination: Destination,
     private readonly options: SourceOptions,
@@ -43,7 +43,7 @@ export class AirbyteSource implements Source {
   }
 
   private async converse(command: string): Promise<Conversation> {
-    this.config ??= await SourceConfig.load(this.settings.config, this.options.vault);
+    this.config ??= await LiveConfig.load(this.settings.config, this.options.vault);
     return new Conversation(this.source.name, command, this.config, this.options.log);
   }
 
@@ -114,8 +114,8 @@ export class AirbyteSource implements Source {
   }
 
   private async *sync(jobs: StreamJob[], streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
-    const sync = new Sync(jobs, this.position.states, new Holding(this.inbox));
-    const state = formatStates(sync.states, (id) =>
+    const sorter = new MessageSorter(jobs, this.position.states, new Holding(this.inbox));
+    const state = formatStates(sorter.states, (id) =>
       jobs.some(
         ({ name, descriptorId, isIncremental }) => isIncremental && (id === descriptorId || id === streamId({ name })),
       ),
@@ -128,7 +128,7 @@ export class AirbyteSource implements Source {
     let failure: { error: unknown } | undefined;
     for (let reading = reads.next(); ; ) {
       reading.catch(() => {});
-      const waitMs = sync.coveredAtMs === undefined ? undefined : sync.coveredAtMs + DELIVERY_MS - Date.now();
+      const waitMs = sorter.coveredAtMs === undefined ? undefined : sorter.coveredAtMs + DELIVERY_MS - Date.now();
       let next: IteratorResult<Heard[]> | undefined;
       try {
         next =
@@ -137,32 +137,32 @@ export class AirbyteSource implements Source {
             : waitMs > 0
               ? await Promise.race([reading, sleep(waitMs, undefined)])
               : undefined;
-        if (next && !next.done) await sync.take(next.value);
+        if (next && !next.done) await sorter.take(next.value);
       } catch (error) {
         failure = { error };
       }
       if (failure || next?.done) break;
-      if (!next) yield* this.deliver(sync, false, streams);
+      if (!next) yield* this.deliver(sorter, false, streams);
       else {
         if (next.value.length > 0) this.options.onAlive?.();
         reading = reads.next();
-        yield* this.overwrites(sync, false);
+        yield* this.overwrites(sorter, false);
       }
     }
     // Its last checkpoint stands, whatever came after.
-    if (!failure || sync.coveredAtMs !== undefined) yield* this.deliver(sync, !failure, streams);
+    if (!failure || sorter.coveredAtMs !== undefined) yield* this.deliver(sorter, !failure, streams);
     if (failure) throw failure.error;
-    yield* this.overwrites(sync, true);
+    yield* this.overwrites(sorter, true);
   }
 
-  private async *deliver(sync: Sync, isEnd: boolean, streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
-    await sync.deliver(isEnd);
+  private async *deliver(sorter: MessageSorter, isEnd: boolean, streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
+    await sorter.deliver(isEnd);
     yield* this.drain(streams);
   }
 
-  private *overwrites(sync: Sync, isEnd: boolean): Iterable<Chunk> {
+  private *overwrites(sorter: MessageSorter, isEnd: boolean): Iterable<Chunk> {
     const { position } = this;
-    for (const [stream, writer] of sync.overwrites) {
+    for (const [stream, writer] of sorter.overwrites) {
       if (writer.isFull || (isEnd && writer.size > 0))
         yield parcelChunk(stream, writer.take(), {
           source: this.source.name,

@@ -5,8 +5,8 @@ import { JsonInput, JsonSyntaxError, Kind } from "../../../connector/engine/reco
 import { ObjectScanner } from "../../../connector/engine/records/object-scanner.ts";
 import { type SourceMessage, sourceMessageSchema } from "../../../spec/airbyte-source.ts";
 import type { Log } from "../../log.ts";
+import type { LiveConfig } from "./live-config.ts";
 import type { Program } from "./program.ts";
-import type { SourceConfig } from "./source-config.ts";
 
 const LAST_WORDS_MAX = 5;
 const LOG_CHARS_MAX = 2000;
@@ -27,16 +27,21 @@ export class Conversation {
   );
   private readonly lastWords: string[] = [];
   private readonly updates: Record<string, unknown>[] = [];
+  /** Logged only after the updates of the same read, whose secrets they may quote. */
+  private readonly remarks: [level: "info" | "warn", text: string][] = [];
+  private readonly unfinished = new Set<string>();
   private firstError: string | undefined;
   private incomplete: string | undefined;
   private lineNumber = 0;
   private hasSpoken = false;
   private hasBabbled = false;
+  /** Whether a traceback is the last that it printed. */
+  private hasCrashed = false;
 
   constructor(
     private readonly name: string,
     private readonly command: string,
-    private readonly config: SourceConfig,
+    private readonly config: LiveConfig,
     private readonly log: Log,
   ) {}
 
@@ -45,10 +50,8 @@ export class Conversation {
   }
 
   failure(problem: string): Error {
-    const words = this.complaint ?? this.lastWords.join(" | ");
-    return new Error(
-      this.config.redact(`The source ${this.name} ${problem} in ${this.command}${words ? `: ${words}` : "."}`),
-    );
+    const words = this.config.redact(this.complaint ?? "").slice(0, LOG_CHARS_MAX) || this.lastWords.join(" | ");
+    return new Error(`The source ${this.name} ${problem} in ${this.command}${words ? `: ${words}` : "."}`);
   }
 
   /** The messages of each read of its output. Those before a fault are given first. */
@@ -60,6 +63,7 @@ export class Conversation {
       const heard: Heard[] = [];
       const fault = runs.reduce((found: string | undefined, run) => found ?? this.readRun(run, heard), undefined);
       for (const update of this.updates.splice(0)) await this.config.update(update);
+      for (const remark of this.remarks.splice(0)) this.note(...remark);
       yield heard;
       if (fault)
         throw new Error(
@@ -71,6 +75,9 @@ export class Conversation {
     const ending = await ended;
     if (this.command === "check" && this.hasSpoken && !this.complaint) return;
     if (ending || this.complaint) throw this.failure(ending ?? "failed");
+    // A wrapper script can hide its program's exit code, and a part of a stream must not pass for all of it.
+    if (this.hasCrashed) throw this.failure("crashed");
+    if (this.unfinished.size > 0) throw this.failure(`ended before it had finished ${[...this.unfinished].join(", ")}`);
     if (this.hasBabbled && !this.hasSpoken) throw this.failure("printed no Airbyte message");
   }
 
@@ -112,11 +119,13 @@ export class Conversation {
       if (/"(RECORD|STATE|record|emitted_at)"|^\{\s*"type"/.test(textOf()))
         return syntaxFault ?? "it has a part of one";
       this.hasBabbled ||= start < end;
-      this.note("info", textOf());
+      this.hasCrashed ||= textOf().startsWith("Traceback (most recent call last)");
+      this.remarks.push(["info", textOf()]);
       return undefined;
     }
     const name = input.text(type);
     this.hasSpoken ||= name !== "LOG";
+    this.hasCrashed &&= name === "LOG";
     if (name !== "RECORD") return KNOWN_TYPES.has(name) ? this.readMessage(input, textOf(), heard) : undefined;
     if (record.stream.kind !== Kind.String || record.data.kind === Kind.Absent)
       return "a record needs a stream and data";
@@ -136,15 +145,16 @@ export class Conversation {
     if (message.type === "LOG") {
       const level = message.log.level ?? "INFO";
       if (level !== "DEBUG" && level !== "TRACE")
-        this.note(level === "INFO" ? "info" : "warn", message.log.message ?? "");
+        this.remarks.push([level === "INFO" ? "info" : "warn", message.log.message ?? ""]);
+      if (level === "FATAL") this.firstError ??= message.log.message || "no reason given";
     } else if (message.type === "TRACE") {
       const { error, stream_status } = message.trace;
       if (error)
         this.firstError ??=
-          this.config
-            .redact([...new Set([error.message, error.internal_message])].filter(Boolean).join(" "))
-            .slice(0, LOG_CHARS_MAX) || "no reason given";
+          [...new Set([error.message, error.internal_message])].filter(Boolean).join(" ") || "no reason given";
       if (stream_status?.status === "INCOMPLETE") this.incomplete = stream_status.stream_descriptor.name;
+      if (stream_status?.status === "STARTED") this.unfinished.add(stream_status.stream_descriptor.name);
+      if (stream_status?.status === "COMPLETE") this.unfinished.delete(stream_status.stream_descriptor.name);
     } else if (message.type === "CONTROL") {
       if (message.control.connectorConfig) this.updates.push(message.control.connectorConfig.config);
     } else heard.push(message.type === "STATE" ? { type: "STATE", json: input.source(this.state) } : message);

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { chmod, mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,6 +11,14 @@ import type { AirbyteConfig } from "../../../spec/sources.ts";
 
 /** Where a container finds its files. */
 const MOUNT = "/weir";
+
+/** Ends the source and removes its files, which hold secrets, once its input closes. That happens even if Weir is killed. */
+const JANITOR = `read -r state
+if [ "$state" != over ]; then
+  kill -s KILL -- "-$2"
+  [ -z "$3" ] || "$3" kill "$4"
+fi
+rm -rf -- "$1"`;
 
 export interface Running {
   stdout: AsyncIterable<Buffer>;
@@ -66,13 +74,17 @@ export class Program {
     );
     let isOver = false;
     ended.catch(() => {}).finally(() => (isOver = true));
+    // Its children would keep its output open.
+    child.once("exit", (code) => code !== 0 && killGroup(child.pid as number));
+    const janitor = spawn("sh", ["-c", JANITOR, "sh", outer, `${child.pid}`, ...(image ? [runtime, container] : [])], {
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    const swept = once(janitor, "close");
     this.end = async () => {
       this.end = undefined;
-      if (!isOver && child.pid) {
-        if (image) await once(spawn(runtime, ["kill", container], { stdio: "ignore", timeout: 10_000 }), "close");
-        killGroup(child.pid);
-      }
-      await rm(outer, { recursive: true, force: true });
+      janitor.stdin.on("error", () => {}).end(isOver ? "over\n" : "");
+      await swept;
     };
     await once(child, "spawn").catch((error) => {
       throw new ConfigError(

@@ -55,6 +55,7 @@ test.each([
   ["0 0 30 2 *", /schedule: /],
   ["daily", /must be a cron expression/],
   ["100ms", /at least a second/],
+  ["*/90 * * * *", /longer than its field/],
 ])("%s is refused", (text, message) => {
   expect(() => timesOf(text, undefined, "2026-01-01", 1)).toThrow(message);
 });

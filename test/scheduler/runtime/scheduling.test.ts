@@ -128,3 +128,28 @@ test("Kafka too runs on a schedule or by hand, with or without serve", async (co
   await topic.send([{ id: 3 }]);
   await hasRows("id", [["1"], ["2"], ["3"]]);
 });
+
+test("the webhook hears of a pipeline that does not load, and its password may hold any character", async (context) => {
+  const heard = [];
+  const port = await listen(
+    createServer(async (request, response) =>
+      response.end(String(heard.push([request.headers.authorization, (await json(request)).message]))),
+    ),
+  );
+  const { start, file, serve } = await filePipeline(context, {
+    pipeline: { notify: { webhook: `http://me:100%sure@127.0.0.1:${port}/` } },
+    destination: { table: `\${TABLE}` },
+  });
+  await start(["apply", file()], { TABLE: "events" }).exited();
+  await serve();
+  await until(() => expect(heard).toEqual([[`Basic ${btoa("me:100%sure")}`, expect.stringMatching(/variable TABLE/)]]));
+});
+
+test("an overwrite that reads nothing but bad records leaves its table", async (context) => {
+  const { write, run, refusal, file, rows } = await filePipeline(context, { destination: { mode: "overwrite" } });
+  write("a.jsonl", '{"id":1}\n');
+  await run();
+  write("a.jsonl", "<html>Not found</html>\n");
+  expect(await refusal("run", file())).toMatch(/gave only dead letters, so the earlier rows stay/);
+  expect(await rows("id")).toEqual([["1"]]);
+});

@@ -1,8 +1,9 @@
-import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { isAlive, SELF } from "../../../dist/scheduler/runtime/owner.js";
 import { installPython } from "../../../dist/tools/python.js";
-import { scratchFile } from "../../support/connector.ts";
+import { scratchFile, until } from "../../support/connector.ts";
 import { INTEGER, range, stream } from "../../support/messages.ts";
 import { needs } from "../../support/programs.ts";
 import { counts, pipelineFrom } from "../../support/scheduler.ts";
@@ -65,13 +66,20 @@ test("a CDC delete hides its row, and a full refresh that is appended lands whol
 });
 
 test("a source that crashes, complains, prints rubbish or hangs fails its run in its own words", async (context) => {
-  const { play, run, ids, refusal, file, ask } = await scripted(context);
+  const { play, run, ids, refusal, file, ask } = await scripted(context, {
+    config: { private_key: "BEGIN\nsecond-line\nEND" },
+  });
   play({ count: 10 });
   await run();
   for (const [fault, message] of Object.entries({
     crash: /exited with code 3 in read: .*Traceback: the API refused \*\*\*/,
     trace: /failed in read: Rate limit reached/,
     rubbish: /printed something that is no Airbyte message, on line \d+ of read: it is not valid JSON/,
+    fatal: /failed in read: Out of quota/,
+    quit: /ended before it had finished log in read/,
+    traceback: /crashed in read: .*KeyError/,
+    orphan: /exited with code 4/,
+    leak: /Using \*\*\* \| Got \*\*\*/,
     hang: /timed out: it has read and stored nothing for 4 s/,
   })) {
     play({ count: 100, fault, faultAt: 45 });
@@ -89,7 +97,19 @@ test("a source that crashes, complains, prints rubbish or hangs fails its run in
   );
   const history = JSON.stringify(await ask("runs", "events"));
   expect(history).toContain("A banner, in plain text");
-  expect(history).not.toContain(TOKEN);
+  expect(history).not.toMatch(/token-1234|token-5678|second-line/);
+});
+
+test("a source and its config do not outlive a scheduler that is killed", async (context) => {
+  const { play, start, file, calls } = await scripted(context);
+  play({ count: 10, fault: "hang", faultAt: 5 });
+  const run = start(["run", file()]);
+  await until(() => expect(calls().at(-1).command).toBe("read"));
+  const { pid, flags } = calls().at(-1);
+  const isLeft = () => [isAlive({ host: SELF.host, pid }), existsSync(flags[1])];
+  expect(isLeft()).toEqual([true, true]);
+  await run.kill();
+  await until(() => expect(isLeft()).toEqual([false, false]));
 });
 
 test("a rotated token is kept, encrypted, until the file gives another", async (context) => {

@@ -11,7 +11,7 @@ export interface Note {
 }
 
 /** Sorts the messages of one `read`. */
-export class Sync {
+export class MessageSorter {
   /** By stream, the records that go straight to their table. */
   readonly overwrites = new Map<string, ParcelWriter>();
   /** When the first state since the last delivery came. */

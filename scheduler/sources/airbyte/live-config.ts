@@ -22,7 +22,7 @@ function merge(current: unknown, base: unknown, updated: unknown): unknown {
 }
 
 /** A source's config: the file's, with what the source has changed since, such as a token that it rotated. */
-export class SourceConfig {
+export class LiveConfig {
   private readonly secrets = new Set<string>();
 
   private constructor(
@@ -33,9 +33,9 @@ export class SourceConfig {
     this.noteSecrets();
   }
 
-  static async load(fromFile: Config, vault: Vault | undefined): Promise<SourceConfig> {
+  static async load(fromFile: Config, vault: Vault | undefined): Promise<LiveConfig> {
     const { base, updated } = JSON.parse((await vault?.read()) ?? "{}");
-    return new SourceConfig(fromFile, merge(fromFile, base, updated) as Config, vault);
+    return new LiveConfig(fromFile, merge(fromFile, base, updated) as Config, vault);
   }
 
   get json(): string {
@@ -52,9 +52,12 @@ export class SourceConfig {
   private noteSecrets(): void {
     mapStrings([this.fromFile, this.value], (text, path) => {
       const secret = SECRET_NAMES.test(path.join(".")) ? text : /:\/\/[^/:@]*:([^@]+)@/.exec(text)?.[1];
-      if (secret && secret.length >= SECRET_LENGTH_MIN)
-        for (const spelling of [secret, encodeURIComponent(secret.toWellFormed()), JSON.stringify(secret).slice(1, -1)])
-          this.secrets.add(spelling);
+      if (!secret) return;
+      // Logs come line by line, and a private key has many.
+      const lines = secret.split("\n").map((line) => line.trim());
+      const spellings = [secret, encodeURIComponent(secret.toWellFormed()), JSON.stringify(secret).slice(1, -1)];
+      for (const spelling of [...spellings, ...lines])
+        if (spelling.length >= SECRET_LENGTH_MIN) this.secrets.add(spelling);
     });
   }
 
