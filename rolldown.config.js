@@ -12,7 +12,7 @@ const program = (name, external, more = {}) => ({
 
 // These load native code, or files of their own.
 const native = ["lz4-napi", "ssh2"];
-const schedulerOnly = ["snappy", "ffi-rs", /^chdb/, /^knex/, /^@electric-sql/, "pino", "express"];
+const schedulerOnly = ["snappy", "@bokuweb/zstd-wasm", "ffi-rs", /^chdb/, /^knex/, /^@electric-sql/, "pino", "express"];
 
 export default [
   program("connector", native),

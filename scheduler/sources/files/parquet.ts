@@ -1,8 +1,10 @@
-import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
+import zstd from "@bokuweb/zstd-wasm";
 import {
   type AsyncBuffer,
+  type ColumnData,
+  type Compressors,
   type FileMetaData,
   parquetMetadataAsync,
   parquetRead,
@@ -15,46 +17,28 @@ import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import { addRecord, FileError, newPiece, type Piece, type Place } from "./decoder.ts";
 import type { OpenFile } from "./open-file.ts";
+import { PARSERS, Raw, writeValue } from "./parquet-values.ts";
 
 const PIECE_BYTES = 2 ** 19;
-const DAY_MS = 86_400_000;
 
-/** JSON text, in ASCII, that is written as it is. */
-class Raw {
-  constructor(readonly json: string) {}
-}
+const COMPRESSORS: Compressors = {
+  ...compressors,
+  ZSTD: (bytes, length) => zstd.decompress(bytes, { defaultHeapSize: length }),
+};
+await zstd.init();
 
-let lastDay = { number: Number.NaN, text: "" };
+/** One column of a row group, in the pages that the library gives. */
+class Cells {
+  readonly pages: ColumnData[] = [];
+  private page = 0;
 
-function dayText(number: number): string {
-  if (number !== lastDay.number) {
-    const date = new Date(number * DAY_MS);
-    lastDay = { number, text: Number.isNaN(date.getTime()) ? `day ${number}` : date.toISOString().split("T")[0] };
+  /** Rows are asked for in order. */
+  at(row: number): unknown {
+    while (row >= this.pages[this.page].rowEnd) this.page++;
+    const { columnData, rowStart } = this.pages[this.page];
+    return columnData[row - rowStart];
   }
-  return lastDay.text;
 }
-
-const TWO_DIGITS = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, "0"));
-
-/** A Date would drop all below milliseconds. */
-const timestampParser = (digits: number) => {
-  const perDay = 86_400n * 10n ** BigInt(digits);
-  const perSecond = 10 ** digits;
-  return (ticks: bigint) => {
-    const day = ticks / perDay - (ticks % perDay < 0n ? 1n : 0n);
-    const inDay = Number(ticks - day * perDay);
-    const seconds = Math.floor(inDay / perSecond);
-    const clock = `${TWO_DIGITS[Math.floor(seconds / 3600)]}:${TWO_DIGITS[Math.floor(seconds / 60) % 60]}:${TWO_DIGITS[seconds % 60]}`;
-    return `${dayText(Number(day))}T${clock}.${String(perSecond + (inDay % perSecond)).slice(1)}Z`;
-  };
-};
-
-const PARSERS = {
-  timestampFromMilliseconds: timestampParser(3),
-  timestampFromMicroseconds: timestampParser(6),
-  timestampFromNanoseconds: timestampParser(9),
-  dateFromDays: dayText,
-};
 
 const isDecimal = ({ converted_type, logical_type }: SchemaElement) =>
   converted_type === "DECIMAL" || logical_type?.type === "DECIMAL";
@@ -121,59 +105,6 @@ function decimalRestorer({ element, children }: Tree): Restore | undefined {
   );
 }
 
-/** Old writers leave strings unmarked, so bytes that are text are taken for it. */
-function writeBytes(bytes: Uint8Array, out: ByteWriter): void {
-  const start = out.reserve(bytes.length + 2);
-  const target = out.bytes;
-  let isPlain = true;
-  for (let index = 0; index < bytes.length; index++) {
-    const byte = bytes[index];
-    target[start + 1 + index] = byte;
-    if (byte < Char.Space || byte >= 0x80 || byte === Char.Quote || byte === Char.Backslash) isPlain = false;
-  }
-  if (isPlain) {
-    target[start] = target[start + 1 + bytes.length] = Char.Quote;
-    out.length += bytes.length + 2;
-  } else
-    out.text(
-      JSON.stringify(isUtf8(bytes) ? Buffer.from(bytes).toString() : `\\x${Buffer.from(bytes).toString("hex")}`),
-    );
-}
-
-/** Short ASCII is quicker by hand than through a native call. */
-function writeAscii(text: string, out: ByteWriter): void {
-  const start = out.claim(text.length);
-  const { bytes } = out;
-  for (let index = 0; index < text.length; index++) bytes[start + index] = text.charCodeAt(index);
-}
-
-function writeValue(value: unknown, out: ByteWriter): void {
-  if (value instanceof Uint8Array) writeBytes(value, out);
-  else if (value instanceof Raw) writeAscii(value.json, out);
-  else if (typeof value === "string") out.text(JSON.stringify(value));
-  // A float this large must not pass for a whole number with all its digits.
-  else if (typeof value === "number")
-    writeAscii(
-      Number.isFinite(value)
-        ? Math.abs(value) > Number.MAX_SAFE_INTEGER
-          ? value.toExponential()
-          : `${value}`
-        : `"${value}"`,
-      out,
-    );
-  else if (typeof value !== "object" || value === null) writeAscii(`${value ?? null}`, out);
-  else {
-    const isList = Array.isArray(value);
-    out.byte(isList ? Char.OpenBracket : Char.OpenBrace);
-    for (const [index, [key, member]] of Object.entries(value).entries()) {
-      if (index > 0) out.byte(Char.Comma);
-      if (!isList) out.text(`${JSON.stringify(key)}:`);
-      writeValue(member, out);
-    }
-    out.byte(isList ? Char.CloseBracket : Char.CloseBrace);
-  }
-}
-
 async function bytesOf(file: OpenFile): Promise<AsyncBuffer> {
   const whole = file.isGzipped ? await buffer(file.raw(0).pipe(createGunzip())) : undefined;
   const byteLength = whole?.length ?? file.size;
@@ -200,15 +131,25 @@ export async function* readParquet(opened: OpenFile, from: Place): AsyncGenerato
     const rowStart = rowEnd;
     rowEnd += Number(group.num_rows);
     if (rowEnd <= from.offset) continue;
-    const values = new Map(columns.map(({ name }) => [name, Array<unknown>(rowEnd - rowStart)]));
+    const values = new Map(columns.map(({ name }) => [name, new Cells()]));
     await parquetRead({
-      ...{ file, metadata, compressors, parsers: PARSERS, rowStart, rowEnd, utf8: false, geoparquet: false },
-      onChunk({ columnName, columnData, rowStart: first }) {
-        const column = values.get(columnName) ?? [];
-        for (let index = 0; index < columnData.length; index++) column[first - rowStart + index] = columnData[index];
+      ...{
+        file,
+        metadata,
+        compressors: COMPRESSORS,
+        parsers: PARSERS,
+        rowStart,
+        rowEnd,
+        utf8: false,
+        geoparquet: false,
       },
+      onChunk: (page) => values.get(page.columnName)?.pages.push(page),
     }).catch(unreadable);
     const cells = [...values.values()];
+    for (const { pages } of cells) {
+      pages.sort((a, b) => a.rowStart - b.rowStart);
+      if (pages.at(-1)?.rowEnd !== rowEnd) await unreadable(new Error("a column has too few values"));
+    }
     for (let row = Math.max(rowStart, from.offset); row < rowEnd; ) {
       const out = new ByteWriter(2 * PIECE_BYTES);
       const piece = newPiece(out.bytes, from);
@@ -217,7 +158,8 @@ export async function* readParquet(opened: OpenFile, from: Place): AsyncGenerato
         for (let index = 0; index < columns.length; index++) {
           const { lead, restore } = columns[index];
           out.append(lead);
-          writeValue(restore ? restore(cells[index][row - rowStart]) : cells[index][row - rowStart], out);
+          const value = cells[index].at(row);
+          writeValue(restore ? restore(value) : value, out);
         }
         out.byte(Char.CloseBrace);
         addRecord(piece, start, out.length, row, row + 1);
