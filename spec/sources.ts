@@ -5,6 +5,13 @@ import { names, tableOptionsSchema } from "./table-options.ts";
 export const choice = <const Values extends readonly [string, ...string[]]>(...values: Values) =>
   z.preprocess(lowerCased, z.enum(values));
 
+/** A reference to the environment gives text. */
+export const count = (min: number, max: number) =>
+  z.preprocess(
+    (value) => (typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value),
+    z.int().min(min).max(max),
+  );
+
 export const hintsSchema = z.record(z.string(), z.string()).default({});
 
 /** What a destination says for all of its streams, and a table or stream for itself. */
@@ -79,7 +86,7 @@ export const fileSchema = z.strictObject({
       z.string().regex(/^[\t !#-~]$/, "must be one character"),
     )
     .optional(),
-  skip_rows: z.int().min(0).max(1000).optional(),
+  skip_rows: count(0, 1000).optional(),
   header: z.array(z.string()).min(1).optional(),
   decimal: z.enum([".", ","]).optional(),
   date_order: choice("dmy", "mdy").optional(),

@@ -1,12 +1,12 @@
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import type { Dialect } from "./csv-dialect.ts";
+import { doubtError, spellingOf } from "./csv-kinds.ts";
 import { CsvRows, Row } from "./csv-rows.ts";
-import { type CellKind, cellAs, isNullCell } from "./csv-values.ts";
-import { addRecord, newPiece, type Splitter } from "./decoder.ts";
+import { type CellKind, cellAs, isNullCell, isOpenKind } from "./csv-values.ts";
+import { addRecord, bomLength, FileError, newPiece, type Splitter } from "./decoder.ts";
 
 const NULL = new ByteWriter(4).text("null");
-const BOOLS = [new ByteWriter(8).text("true"), new ByteWriter(8).text("false")];
 
 /** Whether the bytes are a JSON number as they stand. */
 function isPlainNumber(bytes: Buffer, start: number, end: number, mayHavePoint: boolean): boolean {
@@ -25,18 +25,29 @@ function isPlainNumber(bytes: Buffer, start: number, end: number, mayHavePoint: 
   );
 }
 
+const isIsoDate = (bytes: Buffer, start: number, end: number) =>
+  end - start >= 10 && bytes[start + 4] === Char.Minus && bytes[start + 7] === Char.Minus;
+
 /** Makes a JSON object of each row. */
 class RowConverter {
   readonly rows: CsvRows;
   private readonly leads: ByteWriter[];
-  private readonly kinds: CellKind[];
+  private readonly header: Buffer | undefined;
 
-  constructor({ delimiter, skipsSpaces, names, kinds }: Dialect) {
+  constructor(private readonly dialect: Dialect) {
+    const { delimiter, skipsSpaces, names, header } = dialect;
     this.rows = new CsvRows(delimiter.charCodeAt(0), skipsSpaces);
     this.leads = names.map((name, index) =>
       new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
     );
-    this.kinds = kinds;
+    this.header = header === undefined ? undefined : Buffer.from(header);
+  }
+
+  /** Whether the row at `start` is the header again, which may bring its own byte order mark. */
+  isHeader(bytes: Buffer, start: number): boolean {
+    const { header, rows } = this;
+    const first = start + bomLength(bytes, start);
+    return rows.end - first === header?.length && header.compare(bytes, first, rows.end) === 0;
   }
 
   /** How many cells the row has, up to the last that is not blank. */
@@ -48,8 +59,9 @@ class RowConverter {
     return 0;
   }
 
-  write(bytes: Buffer, view: DataView, out: ByteWriter): void {
-    const { rows, leads, kinds } = this;
+  write(bytes: Buffer, view: DataView, line: number, out: ByteWriter): void {
+    const { rows, leads } = this;
+    const { kinds } = this.dialect;
     for (let cell = 0; cell < leads.length; cell++) {
       const start = rows.starts[cell];
       const end = rows.ends[cell];
@@ -57,40 +69,29 @@ class RowConverter {
       out.append(leads[cell]);
       if (start === end) out.append(NULL);
       else if (kind === "text") this.writeText(bytes, view, cell, out);
-      else if ((kind === "point" || kind === "comma") && isPlainNumber(bytes, start, end, kind === "point"))
-        out.copy(view, start, end);
       else if (
-        kind === "bool" &&
-        end - start >= 4 &&
-        end - start <= 5 &&
-        BOOLS[end - start - 4].view.getInt32(0) === view.getInt32(start) &&
-        bytes[end - 1] === Char.LowerE
+        (kind === "number" || kind === "point" || kind === "comma") &&
+        isPlainNumber(bytes, start, end, kind === "point")
       )
         out.copy(view, start, end);
-      else if (
-        (kind === "dmy" || kind === "mdy") &&
-        end - start >= 10 &&
-        bytes[start + 4] === Char.Minus &&
-        bytes[start + 7] === Char.Minus
-      )
+      else if ((kind === "date" || kind === "dmy" || kind === "mdy") && isIsoDate(bytes, start, end))
         this.writeText(bytes, view, cell, out);
-      else this.writeRespelled(bytes, view, cell, kind, out);
+      else {
+        const json = this.respell(rows.text(bytes, cell), cell, kind, line);
+        // A cell that is not of its column's kind stays text, for the table to take or refuse.
+        if (json) out.text(json);
+        else this.writeText(bytes, view, cell, out);
+      }
     }
     out.byte(Char.CloseBrace);
   }
 
-  /** A cell that is not of its column's kind stays text, for the table to take or refuse. */
-  private writeRespelled(
-    bytes: Buffer,
-    view: DataView,
-    cell: number,
-    kind: Exclude<CellKind, "text">,
-    out: ByteWriter,
-  ): void {
-    const text = this.rows.text(bytes, cell);
-    const json = isNullCell(text) ? "null" : cellAs(kind, text);
-    if (json) out.text(json);
-    else this.writeText(bytes, view, cell, out);
+  private respell(text: string, cell: number, kind: Exclude<CellKind, "text">, line: number): string | undefined {
+    if (isNullCell(text)) return "null";
+    if (!isOpenKind(kind)) return cellAs(kind, text);
+    const spelling = spellingOf(kind, text, this.dialect.delimiter);
+    if (!spelling) throw doubtError(kind, text, this.dialect.names[cell], line);
+    return cellAs(spelling, text);
   }
 
   /** Byte by byte, so that a cell that is not UTF-8 is found to be so. */
@@ -119,34 +120,42 @@ export function csvSplitter(dialect: Dialect): Splitter {
     const piece = newPiece(bytes, from);
     let { line } = from;
     let at = 0;
-    for (; at < bytes.length; at = rows.next) {
-      const outcome = rows.read(bytes, at, ending !== "more");
-      if (outcome === Row.Unfinished) break;
-      const filled = outcome === Row.Broken ? 1 : converter.filledWidth(bytes);
-      const fault =
-        outcome === Row.Broken
-          ? "it has a quote that never closes"
-          : rows.count < width || filled > width
-            ? `it does not have the header's ${width} cells [it has ${rows.count}]`
-            : undefined;
-      // Its writer may be in the middle of it.
-      if (
-        ending === "growing" &&
-        filled > 0 &&
-        rows.end === bytes.length &&
-        (outcome === Row.Broken || rows.count < width)
-      )
-        break;
-      if (filled > 0) {
-        const start = out.length;
-        if (fault === undefined) converter.write(bytes, view, out);
-        else {
-          faults.set(piece.starts.length, fault);
-          out.copyBytes(bytes.subarray(at, rows.end));
+    try {
+      for (; at < bytes.length; at = rows.next) {
+        let outcome = rows.read(bytes, at, false);
+        if (outcome === Row.Unfinished) {
+          if (ending === "more" || ending === "growing") break;
+          outcome = rows.read(bytes, at, true);
+          // Its writer may only have paused.
+          if (
+            ending === "resting" &&
+            (outcome === Row.Broken || rows.count < width) &&
+            /\S/.test(bytes.toString("latin1", at))
+          )
+            break;
         }
-        addRecord(piece, start, out.length, from.offset + at, line + 1);
+        const filled = outcome === Row.Broken ? 1 : converter.filledWidth(bytes);
+        const fault =
+          outcome === Row.Broken
+            ? "it has a quote that never closes"
+            : rows.count < width || filled > width
+              ? `it does not have the header's ${width} cells [it has ${rows.count}]`
+              : undefined;
+        if (filled > 0 && !converter.isHeader(bytes, at)) {
+          const start = out.length;
+          if (fault === undefined) converter.write(bytes, view, line + 1, out);
+          else {
+            faults.set(piece.starts.length, fault);
+            out.copyBytes(bytes.subarray(at, rows.end));
+          }
+          addRecord(piece, start, out.length, from.offset + at, line + 1);
+        }
+        line += rows.lines;
       }
-      line += rows.lines;
+    } catch (error) {
+      // A batch that is made again may end just before this row, and must not fail on it.
+      if (!(error instanceof FileError)) throw error;
+      piece.error = error;
     }
     return {
       ...piece,

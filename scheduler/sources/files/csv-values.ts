@@ -1,7 +1,15 @@
 import { toIsoSpelling } from "../../../connector/engine/records/moment-spellings.ts";
 
-/** How a column's cells are read. Numbers have a decimal point or comma, and dates the day or the month first. */
-export type CellKind = "text" | "bool" | "point" | "comma" | "dmy" | "mdy";
+/** Numbers have a decimal point or comma, and dates the day or the month first. */
+export const SPELLINGS = { number: ["point", "comma"], date: ["dmy", "mdy"] } as const;
+
+/** The kind of a column whose spelling is not known yet. */
+export type OpenKind = keyof typeof SPELLINGS;
+export type ValueKind = "bool" | (typeof SPELLINGS)[OpenKind][number];
+/** How a column's cells are read. */
+export type CellKind = "text" | ValueKind | OpenKind;
+
+export const isOpenKind = (kind: CellKind): kind is OpenKind => kind === "number" || kind === "date";
 
 const NULLS = /^(|null|\\n|na|n\/a|#n\/a)$/i;
 const numberPattern = (groups: string, decimal: string) =>
@@ -18,6 +26,8 @@ export const isNullCell = (cell: string) => NULLS.test(cell.trim());
 function numberIn(cell: string, kind: keyof typeof NUMBERS): string | undefined {
   const [, sign, whole, fraction, exponent = ""] = NUMBERS[kind].exec(cell) ?? [];
   if (whole === undefined || (whole === "" && !fraction)) return undefined;
+  // 12E3 is likelier a product code.
+  if (!fraction && /^e\d/i.test(exponent)) return undefined;
   return `${sign === "" || sign === "+" ? "" : "-"}${whole.replace(/\D/g, "") || "0"}${fraction ? `.${fraction}` : ""}${exponent}`;
 }
 
@@ -34,7 +44,7 @@ function dateIn(cell: string, order: "dmy" | "mdy"): string | undefined {
 }
 
 /** A cell as JSON, if it is of the kind. */
-export function cellAs(kind: Exclude<CellKind, "text">, text: string): string | undefined {
+export function cellAs(kind: ValueKind, text: string): string | undefined {
   const cell = text.trim();
   if (kind === "bool") return /^(true|false)$/i.test(cell) ? cell.toLowerCase() : undefined;
   if (kind === "point" || kind === "comma") return numberIn(cell, kind);

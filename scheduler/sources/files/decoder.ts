@@ -1,3 +1,4 @@
+import { Char } from "../../../connector/engine/records/chars.ts";
 import type { Block } from "../block-chunk.ts";
 
 /** How far a file has been read: bytes of its text, or else rows, and the lines in those. */
@@ -13,10 +14,15 @@ export interface Piece extends Block {
   end: Place;
   /** Whether an unfinished last line is left for a later run. */
   isHeldBack?: boolean;
+  /** Why the record at `end` stops the run. Those before it are good. */
+  error?: FileError;
 }
 
-/** More bytes may follow, or this is the end of a file that may still grow, or of one that will not. */
-export type Ending = "more" | "growing" | "final";
+/**
+ * What follows the bytes: `more` of them, or the end of a file that is `growing`, that is `resting` and so is
+ * probably whole, or that is `final`.
+ */
+export type Ending = "more" | "growing" | "resting" | "final";
 
 /** Takes the whole records from the start of `bytes`, which lie at `from`. */
 export type Splitter = (bytes: Buffer, from: Place, ending: Ending) => Piece;
@@ -37,7 +43,10 @@ export function addRecord(piece: Piece, start: number, end: number, offset: numb
   piece.lines.push(line);
 }
 
-export const bomLength = (bytes: Buffer) => (bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0);
+export const bomLength = (bytes: Buffer, at = 0) =>
+  bytes[at] === 0xef && bytes[at + 1] === 0xbb && bytes[at + 2] === 0xbf ? 3 : 0;
+
+export const isLineEnd = (byte: number | undefined) => byte === Char.Newline || byte === Char.Return;
 
 /** The file cannot be read as it is. The caller adds its name. */
 export class FileError extends Error {}

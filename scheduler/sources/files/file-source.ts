@@ -1,34 +1,23 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { glob, isDynamicPattern } from "tinyglobby";
-import { messageOf, systemErrorCode } from "../../../connector/engine/clickhouse/errors.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { FileConfig } from "../../../spec/sources.ts";
 import { SourceGapError } from "../../errors.ts";
 import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
-import { FileError, type Piece, type Place } from "./decoder.ts";
-import { OpenFile } from "./open-file.ts";
-import { type Form, findForm, readPieces } from "./read-file.ts";
+import { type Ending, FileError, type Piece } from "./decoder.ts";
+import { FILES_MAX, type FileMark, type FilePosition, identityOf, isSameFile, recognise } from "./marks.ts";
+import { naming, OpenFile, withFile } from "./open-file.ts";
+import { findForm, isFinal, readPieces, statedForm } from "./read-file.ts";
 
-const FILES_MAX = 50_000;
+/** A file that has not changed for this long is probably not being written. */
+const RESTING_MS = 1000;
 /** A file that has not changed for this long will not get the rest of its last line. */
 const QUIET_MS = 10 * 60_000;
-
-/** A file as it was when it was last read, and how far that got. */
-interface FileMark extends Place {
-  size: number;
-  modifiedMs: number;
-  inode: number;
-  digest: string;
-  form: Form;
-  isDone: boolean;
-}
-
-/** By path. */
-type FilePosition = Record<string, FileMark>;
 
 interface FileRange {
   path: string;
@@ -51,14 +40,10 @@ async function listFiles(patterns: string[]): Promise<string[]> {
   return [...paths];
 }
 
-async function isSameFile(file: OpenFile, { size, digest }: FileMark): Promise<boolean> {
-  return file.size >= size && (await file.digest(size)) === digest;
+async function areEmpty(paths: string[]): Promise<boolean> {
+  for (const path of paths) if ((await withFile(path, (file) => file.textAt(0, 1))).length > 0) return false;
+  return true;
 }
-
-const naming = (path: string, error: unknown) =>
-  error instanceof FileError || /^(Z_|EACCES|EISDIR)/.test(systemErrorCode(error) ?? "")
-    ? new ConfigError(`${path} cannot be loaded: ${messageOf(error)}.`)
-    : error;
 
 /** The files that some paths match, as one stream. Each is read from where the last run left it. */
 export class FileSource implements Source {
@@ -76,54 +61,18 @@ export class FileSource implements Source {
     return [{ ...this.stream, isLooselyNamed: true }];
   }
 
-  /** The saved marks under the paths that their files now have, and the paths whose files have changed. */
-  private async recognise(paths: string[], saved: FilePosition): Promise<{ marks: FilePosition; changed: string[] }> {
-    const marks: FilePosition = {};
-    const strangers: string[] = [];
-    const using = async <Result>(path: string, ask: (file: OpenFile) => Promise<Result>) => {
-      const file = await OpenFile.open(path).catch((error) => Promise.reject(naming(path, error)));
-      return ask(file).finally(() => file.close());
-    };
-    for (const path of paths) {
-      const mark = saved[path];
-      const stats = mark && (await stat(path));
-      const isKnown =
-        mark &&
-        ((stats.size === mark.size && Math.floor(stats.mtimeMs) === mark.modifiedMs) ||
-          (await using(path, (file) => isSameFile(file, mark))));
-      if (isKnown) marks[path] = mark;
-      else strangers.push(path);
-    }
-    // A log that was rotated goes on under its new name, and leaves its old one to a new file.
-    const orphans = new Map(Object.entries(saved).filter(([path]) => !marks[path]));
-    for (const path of orphans.size > 0 ? strangers : []) {
-      await using(path, async (file) => {
-        for (const [oldPath, mark] of orphans) {
-          if (marks[path] || mark.inode !== file.inode || !(await isSameFile(file, mark))) continue;
-          marks[path] = mark;
-          orphans.delete(oldPath);
-        }
-      });
-    }
-    // A file that is away may come back, as on a share that was not mounted.
-    const present = new Set(paths);
-    const away = [...orphans].filter(([path]) => !present.has(path)).slice(-FILES_MAX);
-    return {
-      marks: { ...Object.fromEntries(away), ...marks },
-      changed: strangers.filter((path) => !marks[path] && orphans.has(path)),
-    };
-  }
-
   async *read(from: unknown): AsyncGenerator<Chunk> {
     const { stream, config, options } = this;
     const paths = await listFiles(config.path);
     if (paths.length === 0 && stream.mode === "overwrite")
       throw new ConfigError(`No file matches ${config.path.join(", ")}, so the table is left as it is.`);
+    if (stream.mode === "overwrite" && (await areEmpty(paths)))
+      throw new ConfigError(
+        `Every file that matches ${config.path.join(", ")} is empty, so the table is left as it is.`,
+      );
     if (paths.length === 0) options.log.warn(`No file matches ${config.path.join(", ")}.`);
-    const { marks, changed } = await this.recognise(
-      paths,
-      stream.mode === "overwrite" ? {} : ((from as FilePosition | undefined) ?? {}),
-    );
+    const saved = stream.mode === "overwrite" ? {} : ((from as FilePosition | undefined) ?? {});
+    const { marks, changed, copies } = await recognise(paths, saved, config.encoding);
     if (changed.length > 0 && !this.reloadsChanged) {
       throw new SourceGapError(
         `${changed[0]} has changed in the part that was loaded, and loading it again would double its rows. To load it again all the same: scheduler seek NAME --to available. To do that every time, set file.on_change to reload, or use the mode dedupe or overwrite.`,
@@ -136,12 +85,26 @@ export class FileSource implements Source {
       ...Object.fromEntries([...finished.slice(0, count), ...more]),
     });
     for (const path of paths) {
+      if (copies.has(path)) {
+        options.log.warn(`${path} is a fresh copy of another file, as in a rotation, and is left for a later run.`);
+        continue;
+      }
       const count = finished.length;
       const mark = yield* this.readFile(path, marks[path], (mark) => positionWith(count, [path, mark]));
       if (mark) finished.push([path, mark]);
     }
     if (finished.length > 0 || !isDeepStrictEqual(marks, from ?? {}))
       yield positionChunk(stream.source, () => positionWith(finished.length));
+  }
+
+  /** Whether the unfinished line that a file ends in will go on. */
+  private async endingOf(file: OpenFile, wasRead: boolean): Promise<Ending> {
+    const ageMs = Date.now() - file.modifiedMs;
+    const mayWait = this.stream.mode !== "overwrite" && ageMs < QUIET_MS;
+    if (mayWait && wasRead) return "growing";
+    if (Math.abs(ageMs) < RESTING_MS) await sleep(RESTING_MS - ageMs);
+    if (await file.hasGrown()) return "growing";
+    return mayWait ? "resting" : "final";
   }
 
   /** Returns the file's new mark, if there was anything to read. */
@@ -155,23 +118,16 @@ export class FileSource implements Source {
     const file = await OpenFile.open(path);
     try {
       const textFields = Object.keys(stream.fields).filter((field) => /^(string|text)$/i.test(stream.fields[field]));
-      const found = saved ? { form: saved.form, start: saved } : await findForm(file, config, textFields);
+      if (saved && !(await isSameFile(file, saved))) throw new FileError("it was replaced during the run. Run again");
+      const askEnding = () => this.endingOf(file, Boolean(saved));
+      const found = saved
+        ? { form: statedForm(saved.form, config), start: saved }
+        : await findForm(file, config, textFields, askEnding);
       if (!found) return undefined;
-      const { size, modifiedMs, inode } = file;
       const { offset, line } = found.start;
-      let mark: FileMark = {
-        size,
-        modifiedMs,
-        inode,
-        digest: await file.digest(size),
-        form: found.form,
-        offset,
-        line,
-        isDone: false,
-      };
+      let mark: FileMark = { ...(await identityOf(file)), form: found.form, offset, line, isDone: false };
       let isHeldBack = false;
-      const mayGrow = stream.mode !== "overwrite" && Date.now() - modifiedMs < QUIET_MS;
-      for await (const piece of readPieces(file, mark.form, mark, config.encoding, mayGrow ? "growing" : "final")) {
+      for await (const piece of readPieces(file, mark.form, mark, config.encoding, askEnding)) {
         if (piece.starts.length > 0) yield this.chunkOf(path, mark, piece, positionWith);
         mark = { ...mark, ...piece.end };
         isHeldBack = Boolean(piece.isHeldBack);
@@ -206,19 +162,28 @@ export class FileSource implements Source {
     });
   }
 
+  /** The file as it was at `mark`, wherever rotation has put it since. */
+  private async reopen(path: string, mark: FileMark): Promise<OpenFile> {
+    if (await withFile(path, (file) => isSameFile(file, mark)).catch(() => false))
+      return OpenFile.open(path, mark.size);
+    const paths = await listFiles(this.config.path).catch(() => []);
+    const { marks } = await recognise(paths, { [path]: mark }, this.config.encoding);
+    const moved = paths.find((other) => marks[other]);
+    if (moved) return OpenFile.open(moved, marks[moved].size);
+    throw new SourceGapError(
+      `${path} has changed or gone, with a batch of it in flight. Put it back, or give that batch up: scheduler seek NAME --to available`,
+    );
+  }
+
   async *replay(saved: unknown[]): AsyncGenerator<Chunk> {
     const ranges = saved as FileRange[];
     for (let first = 0; first < ranges.length; ) {
       const { path, from } = ranges[first];
       let left = 0;
       for (; ranges[first]?.path === path; first++) left += ranges[first].count;
-      const file = await OpenFile.open(path, from.size).catch(() => undefined);
+      const file = await this.reopen(path, from);
       try {
-        if (!file || !(await isSameFile(file, from)))
-          throw new SourceGapError(
-            `${path} has changed or gone, with a batch of it in flight. Put it back, or give that batch up: scheduler seek NAME --to available`,
-          );
-        for await (const piece of readPieces(file, from.form, from, this.config.encoding, "final")) {
+        for await (const piece of readPieces(file, from.form, from, this.config.encoding, isFinal)) {
           yield this.chunkOf(
             path,
             from,
@@ -229,7 +194,7 @@ export class FileSource implements Source {
           if (left <= 0) break;
         }
       } finally {
-        await file?.close();
+        await file.close();
       }
     }
   }
@@ -238,7 +203,8 @@ export class FileSource implements Source {
     if (target.to === "earliest") return {};
     if (target.to !== "available")
       throw new ConfigError("A file source can seek to earliest, or to available, which loads changed files again.");
-    return (await this.recognise(await listFiles(this.config.path), (from as FilePosition | undefined) ?? {})).marks;
+    const { path, encoding } = this.config;
+    return (await recognise(await listFiles(path), (from as FilePosition | undefined) ?? {}, encoding)).marks;
   }
 
   async check(): Promise<Remark[]> {

@@ -31,7 +31,7 @@ export const splitLines: Splitter = (bytes, from, ending) => {
       const input = new JsonInput(bytes);
       if (
         ending === "more" ||
-        (ending === "growing" && input.skipSpace(start) < bytes.length && isCutShort(input, scanValue(input, start)))
+        (ending !== "final" && input.skipSpace(start) < bytes.length && isCutShort(input, scanValue(input, start)))
       )
         break;
       end = bytes.length;

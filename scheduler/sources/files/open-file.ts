@@ -2,9 +2,15 @@ import { createHash } from "node:crypto";
 import { type FileHandle, open } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { messageOf, systemErrorCode } from "../../../connector/engine/clickhouse/errors.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import { FileError } from "./decoder.ts";
 
 const READ_BYTES = 2 ** 19;
 const DIGEST_SPAN = 2 ** 16;
+
+const digestOf = (first: Buffer, last: Buffer) =>
+  createHash("sha256").update(first).update(last).digest("base64url").slice(0, 16);
 
 /** A file as far as it went when it was opened. */
 export class OpenFile {
@@ -35,16 +41,28 @@ export class OpenFile {
   async read(start: number, end: number): Promise<Buffer> {
     const length = Math.max(0, Math.min(end, this.size) - start);
     const { buffer, bytesRead } = await this.handle.read(Buffer.allocUnsafe(length), 0, length, start);
-    return buffer.subarray(0, bytesRead);
+    if (bytesRead < length) throw new FileError("it was cut short while it was being read. Run again");
+    return buffer;
   }
 
   /** Of both ends of its first `size` bytes. An edit between them moves the second, unless it keeps the length. */
   async digest(size: number): Promise<string> {
-    const ends = [
+    return digestOf(
       await this.read(0, Math.min(size, DIGEST_SPAN)),
       await this.read(Math.max(0, size - DIGEST_SPAN), size),
-    ];
-    return createHash("sha256").update(ends[0]).update(ends[1]).digest("base64url").slice(0, 16);
+    );
+  }
+
+  /** The digest that it had before it was gzipped. */
+  async unpackedDigest(size: number): Promise<string> {
+    return digestOf(
+      await this.textAt(0, Math.min(size, DIGEST_SPAN)),
+      await this.textAt(Math.max(0, size - DIGEST_SPAN), size),
+    );
+  }
+
+  async hasGrown(): Promise<boolean> {
+    return (await this.handle.stat()).size > this.size;
   }
 
   raw(start: number): Readable {
@@ -68,7 +86,34 @@ export class OpenFile {
     }
   }
 
+  /** A part of its text, or as much of that as it has. */
+  async textAt(start: number, end: number, encoding?: string): Promise<Buffer> {
+    const reads: Buffer[] = [];
+    let length = 0;
+    for await (const read of this.text(start, encoding)) {
+      reads.push(read);
+      length += read.length;
+      if (length >= end - start) break;
+    }
+    return Buffer.concat(reads, Math.min(length, end - start));
+  }
+
   close(): Promise<void> {
     return this.handle.close();
+  }
+}
+
+/** Gives the errors that a user can mend their file's name. */
+export const naming = (path: string, error: unknown) =>
+  error instanceof FileError || /^(Z_|EACCES|EISDIR)/.test(systemErrorCode(error) ?? "")
+    ? new ConfigError(`${path} cannot be loaded: ${messageOf(error)}.`)
+    : error;
+
+export async function withFile<Result>(path: string, ask: (file: OpenFile) => Promise<Result>): Promise<Result> {
+  try {
+    const file = await OpenFile.open(path);
+    return await ask(file).finally(() => file.close());
+  } catch (error) {
+    throw naming(path, error);
   }
 }

@@ -126,10 +126,8 @@ test("what could be read two ways is refused with its line and the cure, and is 
   const numbers = "id;amount\n1;5\n2;1.234\n";
   expect(() => read(numbers)).toThrow(/on line 3, "1.234" .* Set file.decimal/);
   expect(read(numbers, { decimal: "," })[1]).toEqual({ id: 2, amount: 1234 });
-  expect(read("a;b\n1.234;0,5\n")).toEqual([{ a: 1234, b: 0.5 }]);
   expect(() => read("1,2.5\n2,3.5\n")).toThrow(/looks like data/);
   expect(read("1,2.5\n", { header: ["a", "b"] })).toEqual([{ a: 1, b: 2.5 }]);
-  expect(() => read(Buffer.from("name\nJos\xe9\n", "latin1"))).toThrow(/not UTF-8/);
 });
 
 test("a bad line spoils no other", () => {
@@ -141,5 +139,82 @@ test("a bad line spoils no other", () => {
     [6, "it does not have the header's 2 cells [it has 3]"],
     { id: 6, name: '5" nail' },
     { id: 7, name: "NA" },
+  ]);
+});
+
+test.each([",", ";", "\t"])("a header with too few names is refused, with the delimiter %j", (delimiter) => {
+  const text = "name,city\nAnn,Oslo,1\nBob,Rome,2\n".replaceAll(",", delimiter);
+  expect(() => read(text)).toThrow(
+    /line 1 looks like a header, but has 2 names for the 3 cells .* file.skip_rows to 1/,
+  );
+  expect(read(text, { skip_rows: 1, header: ["name", "city", "rank"] })).toEqual([
+    { name: "Ann", city: "Oslo", rank: 1 },
+    { name: "Bob", city: "Rome", rank: 2 },
+  ]);
+});
+
+test("a column takes its neighbour's decimal comma only if it has a plain value of its own", () => {
+  expect(read("a;b\n1.234;0,5\n7;1\n")).toEqual([
+    { a: 1234, b: 0.5 },
+    { a: 7, b: 1 },
+  ]);
+  for (const text of ["lat;b\n48.137;0,5\n52.520;1\n", "lat\tb\n48.137\t0,5\n"])
+    expect(() => read(text)).toThrow(/"48.137" in the column lat .* Set file.decimal/);
+});
+
+test("an exponent needs a point or a sign", () => {
+  expect(read("code,a,b\n12E3,1.2E3,12e-3\n")).toEqual([{ code: "12E3", a: 1200, b: 0.012 }]);
+});
+
+test("a repeated header is passed over, except in a single column", () => {
+  expect(read('\ufeff"id",n\r\n1,a\r\n\ufeff"id",n\r\n2,b\r\n"id",n\r\n')).toEqual([
+    { id: 1, n: "a" },
+    { id: 2, n: "b" },
+  ]);
+  expect(read("word\nword\n")).toEqual([{ word: "word" }]);
+});
+
+test("a last row of totals does not make its columns text", () => {
+  expect(read("day,n\n31/01/2026,1\nTotal,1\n")).toEqual([
+    { day: "2026-01-31", n: 1 },
+    { day: "Total", n: 1 },
+  ]);
+});
+
+test("short years, versions and quotes between tabs are read as documented", () => {
+  expect(read('a\tb\tversion\tquoted\tbare\n31/01/69\t31/01/68\t1.10\t"x"\t"x" y\n')).toEqual([
+    { a: "1969-01-31", b: "2068-01-31", version: 1.1, quoted: "x", bare: '"x" y' },
+  ]);
+});
+
+test.each([
+  ["n;x\n1;a\n", "1,5;a", 1.5],
+  ["n;x\n1;a\n", "2.5;a", 2.5],
+  ["n;x\n1;a\n", "1.234;a", "decimal"],
+  ["n,x\n1,a\n", "1.234,a", 1.234],
+  ["n,x\n1,a\n", '"1,234",a', "decimal"],
+  ["n\tx\n1\ta\n", "1,5\ta", "decimal"],
+  ["n,x\n01/01/2026,a\n", "13/01/2026,a", "2026-01-13"],
+  ["n,x\n01/01/2026,a\n", "02/01/2026,a", "date_order"],
+  ["n,x\n2026-01-01,a\n", "02/01/2026,a", "date_order"],
+])("after %j, the line %j gives or asks for %j", (head, line, expected) => {
+  const { dialect, start } = findDialect(Buffer.from(head), true, false, {}, []);
+  const { bytes, error } = csvSplitter(dialect)(Buffer.from(line), start, "final");
+  expect(error ? /on line 2, .* Set file.(\w+)/.exec(error.message)[1] : JSON.parse(bytes).n).toBe(expected);
+});
+
+test.each([
+  ["growing", "2,b"],
+  ["growing", '2,"b"'],
+  ["growing", "2,b\r"],
+  ["growing", '2,"two\nli'],
+  ["resting", '2,"two\n'],
+  ["resting", "2"],
+])("a %s file's last line %j is held back", (ending, last) => {
+  const { dialect, start } = findDialect(Buffer.from("id,name\n1,a\n"), true, false, {}, []);
+  const { bytes, end } = csvSplitter(dialect)(Buffer.from(`1,a\n${last}`), start, ending);
+  expect([JSON.parse(bytes), end]).toEqual([
+    { id: 1, name: "a" },
+    { offset: 12, line: 2 },
   ]);
 });

@@ -1,4 +1,4 @@
-import { renameSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync, rmSync, utimesSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
@@ -122,9 +122,124 @@ test("Parquet's 64-bit integers, decimals and times stay exact", async (context)
 
 test("another encoding is named, and read once it is given", async (context) => {
   const { write, run, rows, refusal, file, pathOf } = await filePipeline(context);
+  write("a.txt", Buffer.from("name\nJos\xe9\n", "latin1"));
+  expect(await refusal("run", file())).toMatch(/a.txt cannot be loaded: it is not UTF-8/);
   write("a.txt", Buffer.from("\ufeffid\tname\r\n1\tJosé\r\n", "utf16le"));
   expect(await refusal("run", file())).toMatch(/a.txt cannot be loaded: it is not UTF-8/);
   await run({ files: { encoding: "utf-16" } });
   expect(await rows("name")).toEqual([["José"]]);
   expect(await refusal("run", file({ files: { path: pathOf("missing.csv") } }))).toMatch(/missing.csv does not exist/);
+});
+
+test("a CSV line that is cut inside its last cell waits for its end, or for ten quiet minutes", async (context) => {
+  const { write, append, run, rows, pathOf } = await filePipeline(context);
+  write("a.csv", "id,name\n0,n0\n");
+  await run();
+  append("a.csv", "1,n1\n2,n");
+  await run();
+  expect(await rows(COLUMNS)).toEqual(rowsOf(2));
+  append("a.csv", "2\n3,n3");
+  const longAgo = new Date(Date.now() - 11 * 60_000);
+  utimesSync(pathOf("a.csv"), longAgo, longAgo);
+  await run();
+  expect(await rows(COLUMNS)).toEqual(rowsOf(4));
+});
+
+test.for(["append", "overwrite"])(
+  "a new file that is being written gives no cut value, in %s mode",
+  async (mode, context) => {
+    const { write, append, run, rows } = await filePipeline(context, { destination: { mode } });
+    write("a.csv", "id,name\n0,n0\n1,n");
+    const writer = setInterval(() => append("a.csv", "n"), 20);
+    await run().finally(() => clearInterval(writer));
+    expect(await rows(COLUMNS)).toEqual(rowsOf(1));
+  },
+);
+
+test("a last line that goes on after it was loaded is a change", async (context) => {
+  const { write, append, run, rows, refusal, file } = await filePipeline(context);
+  write("a.csv", "id,name\n0,n");
+  await run();
+  append("a.csv", "0\n");
+  expect(await refusal("run", file())).toMatch(/a.csv has changed in the part that was loaded/);
+  await run({ destination: { mode: "dedupe", primary_key: "id" } });
+  expect(await rows(COLUMNS, "events_current")).toEqual(rowsOf(1));
+});
+
+test("a doubtful value in a later run names its setting, which then cures it", async (context) => {
+  const { write, append, run, rows, refusal, file } = await filePipeline(context);
+  write("a.csv", "title\nn;day\n1;01/01/2026\n");
+  const files = { skip_rows: "1" };
+  await run({ files });
+  append("a.csv", "2;01/01/2026\n1.234;02/01/2026\n");
+  expect(await refusal("run", file({ files }))).toMatch(/line 5, "1.234" .* Set file.decimal/);
+  expect(await refusal("run", file({ files: { ...files, decimal: "," } }))).toMatch(/line 5, .* Set file.date_order/);
+  await run({ files: { ...files, decimal: ",", date_order: "dmy" } });
+  expect(await rows("toInt32(n), day")).toEqual([
+    [1, "2026-01-01"],
+    [2, "2026-01-01"],
+    [1234, "2026-01-02"],
+  ]);
+});
+
+test("empty files do not overwrite a table", async (context) => {
+  const { write, run, rows, refusal, file } = await filePipeline(context, { destination: { mode: "overwrite" } });
+  write("a.csv", FORMATS.csv(events(2)));
+  write("b.csv.gz", gzipSync(""));
+  await run();
+  write("a.csv", "");
+  expect(await refusal("run", file())).toMatch(/is empty, so the table is left as it is/);
+  expect(await rows(COLUMNS)).toEqual(rowsOf(2));
+});
+
+test("rotation by copying and by gzip loses and doubles no line, whenever a run falls", async (context) => {
+  const { write, append, run, rows, pathOf, crash } = await filePipeline(context);
+  let count = 0;
+  function log(more) {
+    append("app.log", lines(events(more, count)));
+    count += more;
+  }
+  const gzip = (from, to) => write(to, gzipSync(readFileSync(pathOf(from))));
+  async function expectExact() {
+    await run();
+    expect(await rows(COLUMNS)).toEqual(rowsOf(count));
+  }
+  log(6000);
+  await run();
+  log(2);
+  copyFileSync(pathOf("app.log"), pathOf("app.log.1"));
+  await expectExact();
+  write("app.log", "");
+  log(2);
+  await expectExact();
+
+  log(2);
+  gzip("app.log.1", "app.log.2.gz");
+  rmSync(pathOf("app.log.1"));
+  renameSync(pathOf("app.log"), pathOf("app.log.1"));
+  log(2);
+  gzip("app.log.1", "app.log.1.gz");
+  await expectExact();
+  rmSync(pathOf("app.log.1"));
+  await expectExact();
+
+  log(2);
+  await crash(1);
+  log(2);
+  renameSync(pathOf("app.log.2.gz"), pathOf("app.log.3.gz"));
+  gzip("app.log", "app.log-20260131.gz");
+  write("app.log", "");
+  log(2);
+  await expectExact();
+});
+
+test("a last row of totals leaves the other rows their types", async (context) => {
+  const { write, run, rows, deadLetters } = await filePipeline(context);
+  write("a.csv", "id,n\n1,5\n2,6\nTotal,11\n");
+  await run();
+  expect(await rows("toTypeName(id), toInt32(n)")).toEqual([
+    ["Nullable(Int64)", 5],
+    ["Nullable(Int64)", 6],
+  ]);
+  expect((await deadLetters()).map(({ record }) => record)).toEqual(['{"id":"Total","n":11}']);
 });
