@@ -11,6 +11,27 @@ export const enum Row {
   Broken,
 }
 
+const NEEDS_ESCAPE = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(byte < Char.Space || byte === Char.Quote || byte === Char.Backslash),
+);
+
+/** The next byte that JSON must escape, or the end. Most of a file passes through here, so it takes four at a time. */
+function skipPlain(bytes: Buffer, start: number): number {
+  const { length } = bytes;
+  let at = start;
+  while (
+    at + 4 <= length &&
+    (NEEDS_ESCAPE[bytes[at]] |
+      NEEDS_ESCAPE[bytes[at + 1]] |
+      NEEDS_ESCAPE[bytes[at + 2]] |
+      NEEDS_ESCAPE[bytes[at + 3]]) ===
+      0
+  )
+    at += 4;
+  while (at < length && NEEDS_ESCAPE[bytes[at]] === 0) at++;
+  return at;
+}
+
 /** Walks the rows of delimited text, as RFC 4180 and spreadsheets write it, and notes where each cell lies. */
 export class CsvRows {
   count = 0;
@@ -33,11 +54,7 @@ export class CsvRows {
     private readonly skipsSpaces = false,
   ) {
     const classOf = (byte: number) =>
-      byte === delimiter || byte === Char.Newline || byte === Char.Return
-        ? 1
-        : byte < Char.Space || byte === Char.Quote || byte === Char.Backslash
-          ? 2
-          : 0;
+      byte === delimiter || byte === Char.Newline || byte === Char.Return ? 1 : NEEDS_ESCAPE[byte] ? 2 : 0;
     this.classes = Uint8Array.from({ length: 256 }, (_, byte) => classOf(byte));
   }
 
@@ -78,12 +95,11 @@ export class CsvRows {
 
   /** Adds a quoted cell and returns its closing quote. Or `open` if the quotes are only part of the text, -1 if the bytes end first, and -2 if it is broken. */
   private findClose(bytes: Buffer, open: number, isLast: boolean): number {
-    const { classes, delimiter } = this;
+    const { classes } = this;
     let isPlain = true;
     let lines = 0;
-    for (let at = open + 1; at < bytes.length; at++) {
+    for (let at = skipPlain(bytes, open + 1); at < bytes.length; at = skipPlain(bytes, at + 1)) {
       const byte = bytes[at];
-      if (classes[byte] === 0 || (byte === delimiter && byte >= Char.Space)) continue;
       if (byte === Char.Quote) {
         if (at + 1 === bytes.length && !isLast) return -1;
         if (at + 1 === bytes.length || classes[bytes[at + 1]] === 1) {

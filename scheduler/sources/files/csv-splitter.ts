@@ -7,6 +7,9 @@ import { type CellKind, cellAs, isNullCell, isOpenKind } from "./csv-values.ts";
 import { addRecord, bomLength, FileError, newPiece, type Splitter } from "./decoder.ts";
 
 const NULL = new ByteWriter(4).text("null");
+/** A cell this short fits in a number. */
+const KEY_BYTES_MAX = 6;
+const KEPT_CELLS_MAX = 16;
 
 /** Whether the bytes are a JSON number as they stand. */
 function isPlainNumber(bytes: Buffer, start: number, end: number, mayHavePoint: boolean): boolean {
@@ -25,6 +28,13 @@ function isPlainNumber(bytes: Buffer, start: number, end: number, mayHavePoint: 
   );
 }
 
+function keyOf(bytes: Buffer, start: number, end: number): number | undefined {
+  if (end - start > KEY_BYTES_MAX) return undefined;
+  let key = 1;
+  for (let at = start; at < end; at++) key = key * 256 + bytes[at];
+  return key;
+}
+
 const isIsoDate = (bytes: Buffer, start: number, end: number) =>
   end - start >= 10 && bytes[start + 4] === Char.Minus && bytes[start + 7] === Char.Minus;
 
@@ -33,6 +43,8 @@ class RowConverter {
   readonly rows: CsvRows;
   private readonly leads: ByteWriter[];
   private readonly header: Buffer | undefined;
+  /** By column, the JSON of a few short cells. Those such as TRUE and NA come often, and respelling is slow. */
+  private readonly kept: Map<number | undefined, ByteWriter>[];
 
   constructor(private readonly dialect: Dialect) {
     const { delimiter, skipsSpaces, names, header } = dialect;
@@ -40,6 +52,7 @@ class RowConverter {
     this.leads = names.map((name, index) =>
       new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
     );
+    this.kept = names.map(() => new Map());
     this.header = header === undefined ? undefined : Buffer.from(header);
   }
 
@@ -77,13 +90,29 @@ class RowConverter {
       else if ((kind === "date" || kind === "dmy" || kind === "mdy") && isIsoDate(bytes, start, end))
         this.writeText(bytes, view, cell, out);
       else {
-        const json = this.respell(rows.text(bytes, cell), cell, kind, line);
-        // A cell that is not of its column's kind stays text, for the table to take or refuse.
-        if (json) out.text(json);
-        else this.writeText(bytes, view, cell, out);
+        const json = this.kept[cell].get(keyOf(bytes, start, end));
+        if (json) out.append(json);
+        else this.writeRespelled(bytes, view, cell, kind, line, out);
       }
     }
     out.byte(Char.CloseBrace);
+  }
+
+  /** A cell that is not of its column's kind stays text, for the table to take or refuse. */
+  private writeRespelled(
+    bytes: Buffer,
+    view: DataView,
+    cell: number,
+    kind: Exclude<CellKind, "text">,
+    line: number,
+    out: ByteWriter,
+  ): void {
+    const { rows, kept } = this;
+    const json = this.respell(rows.text(bytes, cell), cell, kind, line);
+    if (json) out.text(json);
+    else this.writeText(bytes, view, cell, out);
+    const key = keyOf(bytes, rows.starts[cell], rows.ends[cell]);
+    if (json && key && kept[cell].size < KEPT_CELLS_MAX) kept[cell].set(key, new ByteWriter(0).text(json));
   }
 
   private respell(text: string, cell: number, kind: Exclude<CellKind, "text">, line: number): string | undefined {
