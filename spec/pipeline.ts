@@ -3,18 +3,13 @@ import { connectionSchema } from "./connection.ts";
 import { durationMs } from "./duration.ts";
 import { kafkaSchema } from "./kafka.ts";
 import { isTimeZone, parseSchedule, type Schedule, ScheduleError } from "./schedule.ts";
-import { airbyteSchema, choice, fileSchema, hintsSchema, layoutShape, postgresSchema } from "./sources.ts";
+import { airbyteSchema, choice, count, fileSchema, hintsSchema, layoutShape, postgresSchema } from "./sources.ts";
+import { expressionSchema, type JoinSettings, joinSchema, transformSchema } from "./stages.ts";
 import { dedupSchema } from "./table-options.ts";
 
 export const SOURCE_KINDS = ["kafka", "file", "postgres", "airbyte"] as const;
 
 const name = z.string().regex(/^\w[\w.-]{0,99}$/, "must be up to 100 letters, digits, dots, dashes and underscores");
-/** A reference to the environment gives text. */
-const count = (min: number, max: number) =>
-  z.preprocess(
-    (value) => (typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value),
-    z.int().min(min).max(max),
-  );
 
 const sourceSchema = z
   .strictObject({
@@ -24,12 +19,42 @@ const sourceSchema = z
     postgres: postgresSchema.optional(),
     airbyte: airbyteSchema.optional(),
     fields: hintsSchema,
+    filter: expressionSchema.optional(),
     dedup: dedupSchema.extend({ lateness: durationMs.optional() }).optional(),
   })
   .refine(
     (source) => SOURCE_KINDS.filter((kind) => source[kind]).length === 1,
     `needs exactly one of ${SOURCE_KINDS.join(", ")}`,
   );
+
+type ListedSource = z.output<typeof sourceSchema>;
+
+export type JoinSide = JoinSettings["right"] & { config: ListedSource };
+export type JoinConfig = Omit<JoinSettings, "left" | "right"> & { left: JoinSide; right: JoinSide };
+
+/** To the rest of a pipeline, two joined topics are one source. */
+export type SourceConfig = ListedSource & { join?: JoinConfig };
+
+type Refuse = (path: (string | number)[], message: string) => void;
+
+function joinSources(sources: ListedSource[], join: JoinSettings, refuse: Refuse): SourceConfig[] {
+  const [left, right] = (["left", "right"] as const).map((side) => {
+    const config = sources.find(({ name }) => name === join[side].source);
+    if (config?.kafka) return { ...join[side], config };
+    const topics = sources.filter(({ kafka }) => kafka).map(({ name }) => name);
+    return void refuse(["join", side, "source"], `must name one of the Kafka sources: ${topics.join(", ")}`);
+  });
+  if (!left || !right) return sources;
+  if (sources.length !== 2 || left.config === right.config)
+    refuse(["join"], "needs exactly two sources, one for each side");
+  return [{ name: `${left.source}+${right.source}`, fields: {}, join: { ...join, left, right } }];
+}
+
+/** The sources as the file lists them. */
+export const listedSources = ({ sources }: Pick<Pipeline, "sources">) =>
+  sources.flatMap((source) => (source.join ? [source.join.left.config, source.join.right.config] : source));
+
+export const isAllKafka = (pipeline: Pick<Pipeline, "sources">) => listedSources(pipeline).every(({ kafka }) => kafka);
 
 const serverSchema = z
   .strictObject({
@@ -82,6 +107,8 @@ export const pipelineSchema = z
     retries: count(0, 100).default(RETRIES_BY_DEFAULT),
     replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
     sources: z.array(sourceSchema).min(1),
+    join: joinSchema.optional(),
+    transform: transformSchema.optional(),
     destination: destinationSchema,
     on_schema_change: z
       .strictObject({
@@ -91,9 +118,9 @@ export const pipelineSchema = z
       .prefault({}),
     notify: notifySchema,
   })
-  .transform(({ schedule: text, timezone, ...pipeline }, context) => {
+  .transform(({ schedule: text, timezone, join, ...pipeline }, context) => {
     const { sources, destination } = pipeline;
-    const refuse = (path: (string | number)[], message: string) => context.addIssue({ code: "custom", path, message });
+    const refuse: Refuse = (path, message) => context.addIssue({ code: "custom", path, message });
     const { mode, primary_key, cursor } = destination;
     for (const [index, source] of sources.entries()) {
       if (sources.findIndex(({ name }) => name === source.name) < index)
@@ -113,10 +140,9 @@ export const pipelineSchema = z
       if (!(error instanceof ScheduleError)) throw error;
       refuse(["schedule"], error.message);
     }
-    return { ...pipeline, schedule };
+    return { ...pipeline, schedule, sources: (join ? joinSources(sources, join, refuse) : sources) as SourceConfig[] };
   });
 
 export type Pipeline = z.output<typeof pipelineSchema>;
-export type SourceConfig = Pipeline["sources"][number];
 export type Destination = Pipeline["destination"];
 export type WindowConfig = NonNullable<SourceConfig["dedup"]>;

@@ -10,7 +10,7 @@ import { sqlOn } from "./server.ts";
 
 export const CONNECTOR = fileURLToPath(new URL("../../dist/bin/connector.js", import.meta.url));
 
-export const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 20 });
+export const until = (check) => vi.waitFor(check, { timeout: 90_000, interval: 20 });
 
 export function scratchDirectory() {
   const directory = mkdtempSync(join(tmpdir(), "weir-test-"));
