@@ -14,8 +14,6 @@ export interface PostgresTable {
   /** A view or a foreign table does not say which transaction wrote a row. */
   kind: "table" | "partitioned" | "view";
   isPartition: boolean;
-  /** Changes when the table's rows are written anew, as by VACUUM FULL or a change of type. */
-  storage: string;
   key: string[];
   columns: PostgresColumn[];
 }
@@ -90,8 +88,6 @@ const TABLES = `
   select n.nspname as schema, c.relname as name, c.relispartition as "isPartition",
     case when c.relkind in ('v', 'f') then 'view' when c.relhassubclass or c.relkind = 'p' then 'partitioned' else 'table' end as kind,
     c.relkind in ('r', 'p') as "isTable",
-    c.oid || ':' || c.relfilenode || coalesce(':' || (
-      select sum(part.relfilenode::bigint) from pg_inherits join pg_class part on part.oid = inhrelid where inhparent = c.oid), '') as storage,
     array(
       select a.attname::text from pg_index i, unnest(i.indkey[0:i.indnkeyatts - 1]) with ordinality as k(number, place), pg_attribute a
       where i.indrelid = c.oid and i.indisprimary and a.attrelid = c.oid and a.attnum = k.number order by k.place) as key,

@@ -1,120 +1,112 @@
-// A cursor cannot tell which rows are new: values tie, are null, and commit out of order. So a pass over a table picks
-// its rows by the transaction that wrote them, which Postgres keeps with each row.
 import { createHash } from "node:crypto";
 import pg from "pg";
 import { ConfigError } from "../../../spec/parse.ts";
-import type { Stream } from "../stream.ts";
-import { type PostgresTable, sqlName } from "./catalog.ts";
+import { sqlName } from "./catalog.ts";
+import {
+  type CountedHorizon,
+  checkForGap,
+  cursorSql,
+  findRestamps,
+  type Restamps,
+  takeCensus,
+  takenAsLoaded,
+} from "./census.ts";
+import { type Horizon, isReplaced, liesIn, readHorizon, rewrittenBetween, writtenSince, XID_SPAN } from "./horizon.ts";
+import type { TableJob } from "./table-jobs.ts";
 
-const XID_SPAN = 2 ** 32;
-
-/** The transactions that had ended at some instant: all before `next`, but for those in `open`. */
-export interface Horizon {
-  next: number;
-  open: number[];
-  /** The highest cursor then, where that is needed. */
-  high?: string | null;
-  storage: string;
-  columns: string;
-}
+/** `columns` is a hash of those that were read. */
+type PassHorizon = CountedHorizon & { columns: string };
 
 /** One reading of a table. */
 export interface Pass {
-  to: Horizon;
+  to: PassHorizon;
+  restamps: Restamps;
   /** By the oid of the table or partition, the place of the last row that was read. */
   after: Record<string, string>;
 }
 
-export interface TableMark {
+/** How far a table has been read. */
+export interface TableProgress {
   /** All that these transactions wrote is loaded. */
-  done?: Horizon;
+  done?: PassHorizon;
   /** No row to come has a lower cursor, if the cursor is to be trusted. */
   floor?: string | null;
   pass?: Pass;
+  /** The next pass goes on, though its cursor may miss rows. */
+  acceptsGap?: boolean;
 }
 
-export interface TableJob {
-  stream: Stream;
-  table: PostgresTable;
-  /** Otherwise each run reads every row. */
-  isIncremental: boolean;
-  trustsCursor: boolean;
-}
-
-const cursorOf = ({ stream }: TableJob) => (stream.cursor ? `source.${pg.escapeIdentifier(stream.cursor)}` : undefined);
 const columnsOf = ({ table }: TableJob) =>
   createHash("sha256").update(JSON.stringify(table.columns)).digest("base64url").slice(0, 12);
+const appendsNewRows = ({ isIncremental, stream }: TableJob) => isIncremental && stream.mode === "append";
 
-/** txid_status also knows the subtransactions, which a snapshot leaves out. */
-const HORIZON = `
-  select txid_snapshot_xmax(snapshot)::float8 as next,
-    array(select xid::float8 from generate_series(txid_snapshot_xmin(snapshot), txid_snapshot_xmax(snapshot) - 1) as xid where txid_status(xid) = 'in progress') as open
-  from txid_current_snapshot() as snapshot`;
-
-/** The pass that was cut short, or a new one. */
-export async function beginPass(client: pg.Client, job: TableJob, { pass }: TableMark): Promise<Pass> {
-  const { stream, table } = job;
-  const isAppend = stream.mode === "append";
-  if (pass?.to.storage === table.storage && (isAppend || pass.to.columns === columnsOf(job))) return pass;
-  if (pass && isAppend && Object.keys(pass.after).length > 0) {
+/** `pass`, if its places still hold. */
+function resumed(job: TableJob, pass: Pass, now: Horizon): Pass | undefined {
+  const { to, after } = pass;
+  const isAppend = job.stream.mode === "append";
+  if (isReplaced(to, now) || rewrittenBetween(to, now).length > 0) {
+    if (!isAppend || Object.keys(after).length === 0) return undefined;
     throw new ConfigError(
-      `${sqlName(table)} was rewritten while a load of it was unfinished, so the rest cannot be told from what is loaded. To load it anew: scheduler reset NAME --truncate`,
+      `${sqlName(job.table)} was rewritten or replaced while a load of it was unfinished, so the rest cannot be told from what is loaded. To load it anew: scheduler reset NAME --truncate`,
     );
   }
-  const cursor = cursorOf(job);
-  const needsHigh = cursor && job.isIncremental && (isAppend || job.trustsCursor);
-  const high = needsHigh
-    ? (
-        await client.query(
-          `select ${cursor}::text as high from ${sqlName(table)} as source where ${cursor} is not null order by ${cursor} desc limit 1`,
-        )
-      ).rows[0]?.high
-    : undefined;
-  const [{ next, open }] = (await client.query(HORIZON)).rows;
-  return { to: { next, open, high, storage: table.storage, columns: columnsOf(job) }, after: {} };
+  if (!isAppend && to.columns !== columnsOf(job)) return undefined;
+  // A partition that has left is not read to its end, so it must count as new if it comes back.
+  const files = Object.fromEntries(Object.entries(to.files).filter(([oid]) => oid in now.files));
+  return { ...pass, to: { ...to, files } };
 }
 
-export function endPass({ done, floor }: TableMark, { to }: Pass): TableMark {
+/** The pass that was cut short, or a new one. Its query must run in the same transaction. */
+export async function beginPass(
+  client: pg.Client,
+  job: TableJob,
+  { done, pass, acceptsGap }: TableProgress,
+): Promise<Pass> {
+  const now = await readHorizon(client, job.table);
+  const unfinished = pass && resumed(job, pass, now);
+  if (unfinished) return unfinished;
+  let restamps: Restamps = {};
+  if (done && appendsNewRows(job)) {
+    restamps = await findRestamps(client, job, done, now);
+    if (!acceptsGap) await checkForGap(client, job, done, now, restamps);
+  }
+  return { to: { ...now, census: await takeCensus(client, job, now), columns: columnsOf(job) }, restamps, after: {} };
+}
+
+export function endPass({ done, floor }: TableProgress, { to }: Pass): TableProgress {
+  if (!done || isReplaced(done, to) || done.census?.cursor !== to.census?.cursor) return { done: to };
   // A transaction that was open at both horizons may bring cursors from before either.
-  const isHeld = done && to.open.some((xid) => xid < done.next);
-  return { done: to, floor: isHeld ? floor : done?.high };
+  const isHeld = to.open.some((xid) => xid < done.next);
+  return { done: to, floor: isHeld ? floor : done.census?.high };
 }
 
-/** Rows keep 32 bits of their transaction's id, so ids are compared by their distance from a known one. */
-const XID = "source.xmin::text::bigint";
-const isAmong = (xids: number[]) => `${XID} = any('{${xids.map((xid) => xid % XID_SPAN).join()}}'::bigint[])`;
-
-/** SQL for the rows that transactions wrote which were not over at `horizon`. */
-function writtenSince({ next, open }: Horizon): string {
-  const since = `((${XID} - ${next % XID_SPAN}) & ${XID_SPAN - 1}) < (select txid_snapshot_xmax(txid_current_snapshot()) - ${next})`;
-  return open.length > 0 ? `(${since} or ${isAmong(open)})` : since;
-}
+/** SQL for the rows that only their cursor leaves out of a pass. Absent if there can be none. */
+export const skippedByCursor = (job: TableJob, { done }: TableProgress, { to, restamps }: Pass) =>
+  done && appendsNewRows(job) ? takenAsLoaded(job, done, to, restamps) : undefined;
 
 /** The conditions for the rows that came since the last pass. */
-function newRows(job: TableJob, { done, floor }: TableMark, { to }: Pass): string[] {
-  if (!done || !job.isIncremental) return [];
-  const cursor = cursorOf(job);
-  const isOtherServer = to.next < done.next;
-  const isAppend = job.stream.mode === "append";
+function newRows(job: TableJob, progress: TableProgress, pass: Pass): string[] {
+  const { done, floor } = progress;
+  const { to } = pass;
+  const { mode, cursor } = job.stream;
+  if (!done) return [];
+  const skipped = skippedByCursor(job, progress, pass);
+  const conditions = skipped ? [`not ${skipped}`] : [];
   // Reading a row again does no harm in dedupe mode, and it brings the values of a new column.
-  if (!isAppend && (isOtherServer || to.columns !== done.columns)) return [];
-  const isPastHigh =
-    typeof done.high === "string" ? `${cursor} > ${pg.escapeLiteral(done.high)}` : `${cursor} is not null`;
-  if (isOtherServer) return [isPastHigh];
-  const conditions = [writtenSince(done)];
-  // A rewrite stamps every row with its own transaction.
-  if (isAppend && to.storage !== done.storage) {
-    conditions.push(`(${isPastHigh} or not source.xmin = (select xmin from ${sqlName(job.table)} limit 1))`);
-  }
+  if (isReplaced(done, to) || (mode === "dedupe" && to.columns !== done.columns)) return conditions;
+  conditions.push(writtenSince(done));
   // Once ids have wrapped around, an ancient row can look new.
-  const usesFloor = job.trustsCursor || (isAppend && to.next >= XID_SPAN);
-  if (usesFloor && typeof floor === "string")
-    conditions.push(`(${cursor} >= ${pg.escapeLiteral(floor)} or ${cursor} is null)`);
-  return conditions;
+  const usesFloor = job.trustsCursor || (mode === "append" && to.next >= XID_SPAN);
+  if (usesFloor && typeof floor === "string" && cursor && cursor === done.census?.cursor)
+    conditions.push(`(${cursorSql(cursor)} >= ${pg.escapeLiteral(floor)} or ${cursorSql(cursor)} is null)`);
+  // A partition may be attached with rows of any age.
+  const attached = Object.keys(to.files).filter((oid) => !(oid in done.files));
+  const whole = mode === "dedupe" ? [...attached, ...rewrittenBetween(done, to)] : attached;
+  return whole.length > 0 ? [`(${liesIn(whole)} or ${conditions.join(" and ")})`] : conditions;
 }
 
-function notYetRead({ table }: TableJob, { after }: Pass): string[] {
-  const places = Object.entries(after);
+function notYetRead({ table }: TableJob, { to, after }: Pass): string[] {
+  const places = Object.entries(after).filter(([oid]) => table.kind === "partitioned" || oid in to.files);
   if (places.length === 0) return [];
   if (table.kind === "table") return [`source.ctid > '${places[0][1]}'::tid`];
   return [
@@ -123,13 +115,12 @@ function notYetRead({ table }: TableJob, { after }: Pass): string[] {
 }
 
 /** Each row, with its partition and its place there. They come in the order of their places. */
-export function passQuery(job: TableJob, mark: TableMark, pass: Pass): string {
-  const { table, stream } = job;
-  // An append stream leaves what was written since its horizon to the next pass, which would read it again.
-  const isBounded = job.isIncremental && stream.mode === "append";
+export function passQuery(job: TableJob, progress: TableProgress, pass: Pass): string {
+  const { table } = job;
   const conditions = [
-    ...newRows(job, mark, pass),
-    ...(isBounded ? [`not ${writtenSince(pass.to)}`] : []),
+    // The next pass reads the partitions that came since this one's horizon, and an append stream's later rows.
+    ...(job.isIncremental ? [liesIn(Object.keys(pass.to.files)), ...newRows(job, progress, pass)] : []),
+    ...(appendsNewRows(job) ? [`not ${writtenSince(pass.to)}`] : []),
     ...notYetRead(job, pass),
   ];
   const place = table.kind === "view" ? "0::oid, '(0,0)'::tid" : "source.tableoid, source.ctid";

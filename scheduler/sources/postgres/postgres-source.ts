@@ -4,14 +4,16 @@ import { messageOf, OutageError } from "../../../connector/engine/clickhouse/err
 import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { PostgresConfig } from "../../../spec/sources.ts";
-import { mayPass } from "../../errors.ts";
+import { mayPass, SourceGapError } from "../../errors.ts";
+import type { Log } from "../../log.ts";
 import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { sqlName } from "./catalog.ts";
 import { type CopiedBlock, copyBlocks } from "./copy-rows.ts";
-import { beginPass, endPass, type Pass, passQuery, type TableJob, type TableMark } from "./pass.ts";
-import { findTableJobs } from "./table-jobs.ts";
+import { beginPass, endPass, type Pass, passQuery, skippedByCursor, type TableProgress } from "./pass.ts";
+import { findTableJobs, type TableJob } from "./table-jobs.ts";
+import { markOf, moveWarning, progressOf, type TableMark } from "./table-mark.ts";
 
 interface PostgresPosition {
   /** By stream. */
@@ -20,11 +22,13 @@ interface PostgresPosition {
   appended: string[];
 }
 
+const positionOf = (saved: unknown) => (saved as PostgresPosition | undefined) ?? { tables: {}, appended: [] };
+
 /** Values are spelled one way, and rows come in the order of their places, so that a pass can go on from any row. */
 const SESSION = `
   set timezone = 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'iso_8601'; set extra_float_digits = 3; set bytea_output = 'hex';
   set client_encoding = 'UTF8'; set statement_timeout = 0; set default_transaction_read_only = on; set jit = off;
-  set synchronize_seqscans = off; set max_parallel_workers_per_gather = 0`;
+  set idle_in_transaction_session_timeout = 0; set synchronize_seqscans = off; set max_parallel_workers_per_gather = 0`;
 
 /** `pass`, once the rows of `block` before `index` are read. */
 function advance(pass: Pass, block: CopiedBlock, index: number): Pass {
@@ -47,10 +51,11 @@ export class PostgresSource implements Source {
     private readonly source: SourceConfig,
     private readonly config: PostgresConfig,
     private readonly destination: Destination,
+    private readonly log?: Log,
   ) {}
 
   private explained(error: unknown, subject = `The Postgres source ${this.source.name}`): Error {
-    if (error instanceof ConfigError) return error;
+    if (error instanceof ConfigError || error instanceof SourceGapError) return error;
     return new (mayPass(error) ? OutageError : ConfigError)(`${subject} cannot be read: ${messageOf(error)}.`);
   }
 
@@ -80,10 +85,9 @@ export class PostgresSource implements Source {
   }
 
   async *read(from: unknown, { streams }: Reading): AsyncGenerator<Chunk> {
-    let position = (from as PostgresPosition | undefined) ?? { tables: {}, appended: [] };
-    for (const job of this.jobs.filter(
-      ({ stream }) => streams.has(stream.id) && !position.appended.includes(stream.id),
-    )) {
+    let position = positionOf(from);
+    const isAppended = ({ id, mode }: Stream) => mode === "append" && position.appended.includes(id);
+    for (const job of this.jobs.filter(({ stream }) => streams.has(stream.id) && !isAppended(stream))) {
       try {
         position = yield* this.readTable(job, position);
       } catch (error) {
@@ -100,13 +104,23 @@ export class PostgresSource implements Source {
     const client = await this.connect();
     const isAppend = stream.mode === "append";
     const isResumable = isIncremental || isAppend;
-    const mark = isResumable ? (position.tables[stream.id] ?? {}) : {};
-    const at = (reached: TableMark) => ({ ...position, tables: { ...position.tables, [stream.id]: reached } });
+    const mark = position.tables[stream.id];
+    const progress = isResumable ? progressOf(job, mark) : {};
+    const at = (reached: TableProgress) => ({
+      ...position,
+      tables: { ...position.tables, [stream.id]: markOf(job, reached) },
+    });
+    const warning = moveWarning(job, mark);
+    if (warning) this.log?.warn(warning);
     const timeMs = Date.now();
-    let pass = await beginPass(client, job, mark);
+    // Each statement must see all that ended before the horizon, whatever the server's default is.
+    await client.query("begin isolation level read committed");
+    let pass = await beginPass(client, job, progress);
+    if (skippedByCursor(job, progress, pass))
+      this.log?.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);
     // A view's own plan may need its indexes.
-    await client.query(`set enable_indexscan = ${table.kind === "view"}`);
-    for await (const block of copyBlocks(client.query(copyTo(passQuery(job, mark, pass))), table.columns)) {
+    await client.query(`set local enable_indexscan = ${table.kind === "view"}`);
+    for await (const block of copyBlocks(client.query(copyTo(passQuery(job, progress, pass))), table.columns)) {
       const before = pass;
       const passAt = (index: number) => advance(before, block, index);
       pass = passAt(block.starts.length);
@@ -118,28 +132,38 @@ export class PostgresSource implements Source {
         origin: {
           source: stream.source,
           isVolatile: !isAppend,
-          positionAt: (index) => at(isResumable ? { ...mark, pass: passAt(index) } : {}),
+          positionAt: (index) => at(isResumable ? { ...progress, pass: passAt(index) } : {}),
         },
       });
     }
-    await client.query("reset enable_indexscan");
+    await client.query("commit");
     return isIncremental
-      ? at(endPass(mark, pass))
+      ? at(endPass(progress, pass))
       : { ...at({}), appended: [...position.appended, ...(isAppend ? [stream.id] : [])] };
   }
 
-  async seek(_from: unknown, target: SeekTarget): Promise<unknown> {
-    if (target.to !== "earliest") throw new ConfigError("A Postgres source can seek only to earliest.");
-    return undefined;
+  async seek(from: unknown, { to }: SeekTarget): Promise<unknown> {
+    if (to === "earliest") return undefined;
+    if (to !== "available") throw new ConfigError("A Postgres source can seek only to earliest or available.");
+    if (from === undefined) return undefined;
+    const position = structuredClone(positionOf(from));
+    for (const { progress } of Object.values(position.tables)) progress.acceptsGap = true;
+    return position;
   }
 
-  async check(): Promise<Remark[]> {
+  async check(position: unknown): Promise<Remark[]> {
     const client = await this.connect();
     const remarks: Remark[] = [{ level: "ok", message: `it has ${this.jobs.length} tables to sync` }];
-    for (const { table } of this.jobs) {
-      await client
-        .query(`select * from ${sqlName(table)} limit 0`)
-        .catch((error) => remarks.push({ level: "error", message: this.explained(error, sqlName(table)).message }));
+    for (const job of this.jobs) {
+      const mark = positionOf(position).tables[job.stream.id];
+      const warning = moveWarning(job, mark);
+      if (warning) remarks.push({ level: "warning", message: warning });
+      try {
+        progressOf(job, mark);
+        await client.query(`select * from ${sqlName(job.table)} limit 0`);
+      } catch (error) {
+        remarks.push({ level: "error", message: this.explained(error, sqlName(job.table)).message });
+      }
     }
     const namesOf = (jobs: TableJob[]) => jobs.map(({ table }) => table.name).join(", ");
     const blind = this.jobs.filter(({ stream, isIncremental }) => isIncremental || stream.mode === "dedupe");

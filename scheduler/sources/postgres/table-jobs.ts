@@ -2,9 +2,18 @@ import type pg from "pg";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { PostgresConfig } from "../../../spec/sources.ts";
-import { optionsFor } from "../stream.ts";
+import { optionsFor, type Stream } from "../stream.ts";
 import { type PostgresTable, readCatalog } from "./catalog.ts";
-import type { TableJob } from "./pass.ts";
+
+export interface TableJob {
+  stream: Stream;
+  table: PostgresTable;
+  /** The ClickHouse table, with its database. */
+  into: string;
+  /** Otherwise each run reads every row. */
+  isIncremental: boolean;
+  trustsCursor: boolean;
+}
 
 type Entry = NonNullable<PostgresConfig["tables"]>[number];
 
@@ -40,6 +49,7 @@ function jobFor(
     throw new ConfigError(`${table.schema}.${table.name} has trust_cursor, but no cursor.`);
   return {
     table,
+    into: `${destination.database}.${options.table}`,
     isIncremental: table.kind !== "view" && (mode === "dedupe" || (mode === "append" && cursor !== undefined)),
     trustsCursor: entry?.trust_cursor ?? false,
     stream: {

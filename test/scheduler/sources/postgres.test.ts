@@ -1,25 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range, seeded } from "../../support/messages.ts";
-import { counts, makeDatabase, pipelineFrom, queryPostgres } from "../../support/scheduler.ts";
-
-async function postgresPipeline(context, setUp, options) {
-  const pipeline = await pipelineFrom(context, (part) => ({ postgres: { url, ...part("postgres") } }), options);
-  const url = await makeDatabase(`source_${pipeline.database}`);
-  async function connect() {
-    const client = new pg.Client(url);
-    await client.connect();
-    onTestFinished(() => client.end());
-    return client;
-  }
-  const source = (sql) => queryPostgres(url, sql);
-  await source(setUp);
-  return { ...pipeline, source, connect };
-}
-
-const ids = (...all) => all.map((id) => [id]);
+import { counts } from "../../support/scheduler.ts";
+import { ids, postgresPipeline } from "./postgres-pipeline.ts";
 
 test("keys and types come from the catalog, and every value is exact", async (context) => {
   const { run, types, sql, database, table } = await postgresPipeline(
