@@ -11,59 +11,94 @@ export interface Slice {
 
 type Entry = [position: string, timeMs: number, readMs: number, ordinal: number, metaSize: number, size: number];
 
-/** Each record with its place and its meta, or for a bare chunk only where each lies in the bytes that follow. */
-type Part = { stream: string } & ({ entries: Entry[] } | { timeMs: number; starts: number[]; ends: number[] });
-
 const NO_META = Buffer.from("{}");
+const INT_BYTES = 4;
 
-/** The spool's format, under LZ4: a line of JSON with a `Part` for each slice, and then their bytes. */
-export function packSlices(slices: readonly Slice[], readMs: number): Buffer {
-  const parts: Part[] = [];
-  const bodies: Buffer[] = [];
-  let ordinal = 0;
-  for (const { chunk, from, to } of slices.filter(({ from, to }) => from < to)) {
-    const { stream } = chunk;
-    if (chunk.isBare) {
-      const first = chunk.starts[from];
-      const [starts, ends] = [chunk.starts, chunk.ends].map((places) =>
-        Array.from(places.slice(from, to).map((place) => place - first)),
-      );
-      parts.push({ stream, timeMs: chunk.timesMs[from], starts, ends });
-      bodies.push(chunk.inputs[from].bytes.subarray(first, chunk.ends[to - 1]));
-      ordinal += to - from;
-      continue;
-    }
-    const records = Array.from({ length: to - from }, (_, index) =>
-      keepRecord(chunk, from + index, { readMs, ordinal: ordinal++ }),
-    );
-    parts.push({
-      stream,
-      entries: records.map(({ position, timeMs, readMs, ordinal, meta, bytes }) => [
-        position,
-        timeMs,
-        readMs,
-        ordinal,
-        meta.length,
-        bytes?.length ?? -1,
-      ]),
-    });
-    for (const { meta, bytes } of records) bodies.push(meta, ...(bytes ? [bytes] : []));
+/** For each record of a bare chunk, the gap before it and its size. JSON takes several times as long to write. */
+function spansOf({ chunk: { starts, ends }, from, to }: Slice): Buffer {
+  const spans = new Int32Array((to - from) * 2);
+  for (let index = from, at = 0; index < to; index++) {
+    spans[at++] = index === from ? 0 : starts[index] - ends[index - 1];
+    spans[at++] = ends[index] - starts[index];
   }
-  return compressSync(Buffer.concat([Buffer.from(`${JSON.stringify(parts)}\n`), ...bodies]));
+  return Buffer.from(spans.buffer);
+}
+
+/** A slice's three frames: its stream, where its records lie, and their bytes. */
+function framesOf(slice: Slice, readMs: number, firstOrdinal: number): Buffer[] {
+  const { chunk, from, to } = slice;
+  const { stream, isBare } = chunk;
+  const head = Buffer.from(JSON.stringify({ stream, isBare, timeMs: chunk.timesMs[from] }));
+  if (isBare) return [head, spansOf(slice), chunk.inputs[from].bytes.subarray(chunk.starts[from], chunk.ends[to - 1])];
+  const records = Array.from({ length: to - from }, (_, index) =>
+    keepRecord(chunk, from + index, { readMs, ordinal: firstOrdinal + index }),
+  );
+  const entries = records.map(
+    ({ position, timeMs, readMs, ordinal, meta, bytes }): Entry => [
+      position,
+      timeMs,
+      readMs,
+      ordinal,
+      meta.length,
+      bytes?.length ?? -1,
+    ],
+  );
+  const bodies = records.flatMap(({ meta, bytes }) => (bytes ? [meta, bytes] : [meta]));
+  return [head, Buffer.from(JSON.stringify(entries)), Buffer.concat(bodies)];
+}
+
+/** The spool is frames, each after its size. Each is under LZ4 by itself, so that a batch's bytes need not be joined first. */
+export function packSlices(slices: readonly Slice[], readMs: number): Buffer {
+  const pieces: Buffer[] = [];
+  let ordinal = 0;
+  for (const slice of slices.filter(({ from, to }) => from < to)) {
+    for (const frame of framesOf(slice, readMs, ordinal)) {
+      const packed = compressSync(frame);
+      const size = Buffer.allocUnsafe(INT_BYTES);
+      size.writeUInt32LE(packed.length);
+      pieces.push(size, packed);
+    }
+    ordinal += slice.to - slice.from;
+  }
+  return Buffer.concat(pieces);
+}
+
+/** Takes the bytes of `buffer` piece by piece. */
+function readerOf(buffer: Buffer) {
+  let at = 0;
+  return {
+    hasMore: () => at < buffer.length,
+    take(size: number): Buffer {
+      at += size;
+      return buffer.subarray(at - size, at);
+    },
+  };
 }
 
 export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
-  const spool = uncompressSync(packed);
-  let at = spool.indexOf("\n") + 1;
-  const parts: Part[] = JSON.parse(spool.toString("utf8", 0, at));
-  const take = (size: number) => {
-    at += size;
-    return spool.subarray(at - size, at);
-  };
+  const spool = readerOf(packed);
+  const nextFrame = () => uncompressSync(spool.take(spool.take(INT_BYTES).readUInt32LE()));
   const records: KeptRecord[] = [];
-  for (const { stream, ...part } of parts) {
-    if ("entries" in part) {
-      for (const [position, timeMs, readMs, ordinal, metaSize, size] of part.entries)
+  while (spool.hasMore()) {
+    const { stream, isBare, timeMs } = JSON.parse(nextFrame().toString());
+    const layout = nextFrame();
+    const { take } = readerOf(nextFrame());
+    if (isBare) {
+      const spans = new Int32Array(new Uint8Array(layout).buffer);
+      for (let at = 0; at < spans.length; at += 2) {
+        const bytes = take(spans[at] + spans[at + 1]).subarray(spans[at]);
+        records.push({
+          stream,
+          position: stream,
+          timeMs,
+          readMs: batchMs,
+          ordinal: records.length,
+          meta: NO_META,
+          bytes,
+        });
+      }
+    } else {
+      for (const [position, timeMs, readMs, ordinal, metaSize, size] of JSON.parse(layout.toString()) as Entry[])
         records.push({
           stream,
           position,
@@ -73,20 +108,7 @@ export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
           meta: take(metaSize),
           bytes: size < 0 ? null : take(size),
         });
-      continue;
     }
-    const { timeMs, starts, ends } = part;
-    const bytes = take(ends[ends.length - 1]);
-    for (const [index, start] of starts.entries())
-      records.push({
-        stream,
-        position: stream,
-        timeMs,
-        readMs: batchMs,
-        ordinal: records.length,
-        meta: NO_META,
-        bytes: bytes.subarray(start, ends[index]),
-      });
   }
   return records;
 }
