@@ -19,7 +19,12 @@ export async function openSource(
   if (file)
     return new (await import("./files/file-source.ts")).FileSource(onlyStream(source, destination), file, options);
   if (postgres)
-    return new (await import("./postgres/postgres-source.ts")).PostgresSource(source, postgres, destination);
+    return new (await import("./postgres/postgres-source.ts")).PostgresSource(
+      source,
+      postgres,
+      destination,
+      options.log,
+    );
   if (airbyte)
     return new (await import("./airbyte/airbyte-source.ts")).AirbyteSource(source, airbyte, destination, options);
   throw new Error(`The source ${source.name} is of no kind.`);

@@ -51,7 +51,7 @@ export class PostgresSource implements Source {
     private readonly source: SourceConfig,
     private readonly config: PostgresConfig,
     private readonly destination: Destination,
-    private readonly log?: Log,
+    private readonly log: Log,
   ) {}
 
   private explained(error: unknown, subject = `The Postgres source ${this.source.name}`): Error {
@@ -111,13 +111,13 @@ export class PostgresSource implements Source {
       tables: { ...position.tables, [stream.id]: markOf(job, reached) },
     });
     const warning = moveWarning(job, mark);
-    if (warning) this.log?.warn(warning);
+    if (warning) this.log.warn(warning);
     const timeMs = Date.now();
     // Each statement must see all that ended before the horizon, whatever the server's default is.
     await client.query("begin isolation level read committed");
     let pass = await beginPass(client, job, progress);
     if (skippedByCursor(job, progress, pass))
-      this.log?.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);
+      this.log.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);
     // A view's own plan may need its indexes.
     await client.query(`set local enable_indexscan = ${table.kind === "view"}`);
     for await (const block of copyBlocks(client.query(copyTo(passQuery(job, progress, pass))), table.columns)) {

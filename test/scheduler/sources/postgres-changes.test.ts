@@ -167,7 +167,7 @@ test("an append stream goes on in its new table, with a warning", async (context
   await run();
   await source("insert into events values (4, 6)");
   expect((await attempt("check", file(moved))).stdout).toMatch(/goes on in \w+\.moved, without the rows/);
-  await run(moved);
+  expect((await attempt("run", file(moved))).stderr).toMatch(/goes on in \w+\.moved/);
   expect(await loaded("moved")).toEqual(ids(4));
 });
 
