@@ -1,12 +1,17 @@
-/** Each record that is read adds to exactly one of the next six. The optional ones say more about some of them. */
+/** Each record that is read adds to exactly one of the next seven. The other optional ones say more about some of them. */
 export interface Counts {
   read: number;
   written: number;
   duplicates: number;
   filtered: number;
   dead_letters: number;
+  /** How many left records of a join wait now. It is not added up. */
   waiting: number;
   expired: number;
+  /** Those that a join has kept for left ones to meet. */
+  right_records?: number;
+  /** Left records that a left join has let through with no match. */
+  unmatched?: number;
   /** Messages with no value: deletes in dedupe mode, and otherwise filtered. */
   tombstones?: number;
   /** Values that no column takes. */

@@ -7,6 +7,7 @@ import { ConfigError, parse } from "../spec/parse.ts";
 import { type Pipeline, pipelineSchema } from "../spec/pipeline.ts";
 import { type Environment, mapStrings, referencedBy, resolveReferences } from "../spec/references.ts";
 import { nextDueTime } from "./runtime/due-times.ts";
+import { checkExpressions } from "./stages/check-expressions.ts";
 
 const FILE_BYTES_MAX = 2 ** 20;
 
@@ -64,5 +65,6 @@ export function resolvePipeline({ document, environment }: PipelineFile): Pipeli
   const pipeline = parse(pipelineSchema, resolveReferences(document, environment), "pipeline");
   // It throws for an expression that names no time.
   nextDueTime(pipeline.schedule, 0, Date.now());
+  checkExpressions(pipeline);
   return pipeline;
 }

@@ -98,6 +98,23 @@ export const formatCheck = ({ findings, ddl }: AnswerOf<"check">) =>
     ...(ddl.length > 0 ? ["", "A run would begin with:", "", ...ddl] : []),
   ].join("\n");
 
+export const formatPreview = (streams: AnswerOf<"preview">) =>
+  streams
+    .flatMap(({ table, columns, stages }) =>
+      stages.map(({ stage, source, records }) =>
+        [
+          stage === "row"
+            ? `Rows for ${table}${columns.length > 0 ? ` (${columns.map(({ name, type }) => `${name} ${type}`).join(", ")})` : ""}`
+            : `${source}, ${stage === "source" ? "as read" : `after the ${stage}`}`,
+          ...records.map(
+            ({ position, record, dropped }) => `  ${position}  ${record?.replace(/\s*\n\s*/g, " ") ?? `(${dropped})`}`,
+          ),
+          ...(records.length === 0 ? ["  None."] : []),
+        ].join("\n"),
+      ),
+    )
+    .join("\n\n");
+
 export const formatDeadLetters = (letters: AnswerOf<"listDeadLetters">) =>
   letters
     .map(({ id, position, reason, record, record_base64 }) => {

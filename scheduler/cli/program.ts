@@ -43,7 +43,8 @@ async function follow(
   }).finally(() => spinner?.stop());
   const seconds = ((performance.now() - startMs) / 1000).toFixed(1);
   const ending = wasStopped && !failure ? ". Stopped before the end; another run goes on from here." : "";
-  if (!failure || counts.read > 0) show(counts, output, () => `${print.formatCounts(counts)} in ${seconds} s${ending}`);
+  if (!failure || counts.read + counts.written > 0)
+    show(counts, output, () => `${print.formatCounts(counts)} in ${seconds} s${ending}`);
   if (failure) throw new Error(failure);
 }
 
@@ -110,6 +111,15 @@ export function buildProgram(): Command {
     .option("--set <file>", "replace it with a file's, or with - that on stdin")
     .action(state);
   command("check <file>", "try every connection, and print pending DDL and missing grants").action(check);
+  command("preview <file>", "show sample records after each stage, and the rows that they would give")
+    .option("--limit <number>", "how many records of each source", wholeNumber, 10)
+    .action(async (path, options) =>
+      show(
+        await invoke("preview", { ...(await readPipelineFile(path)), limit: options.limit }),
+        options,
+        print.formatPreview,
+      ),
+    );
   command("apply <file>", "save a pipeline for serve, keeping its positions and windows")
     .option("--paused", "do not run it until it is resumed")
     .action(async (path, options) =>

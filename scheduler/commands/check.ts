@@ -3,18 +3,26 @@ import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import { serverErrorType } from "../../connector/engine/clickhouse/errors.ts";
 import { identifier, label, qualified } from "../../connector/engine/clickhouse/sql.ts";
 import { formatStep } from "../../connector/engine/tables/steps.ts";
-import type { Pipeline } from "../../spec/pipeline.ts";
+import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import { stateTable } from "../load/state-tables.ts";
 import { planWindowTable } from "../load/window-state.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
+import { firstRecords, fromEarliest } from "../preview/samples.ts";
+import {
+  fieldsIn,
+  type Mention,
+  mentionsOfSource,
+  mentionsOfTransform,
+  stageFailures,
+  unknownFields,
+} from "../preview/stage-remarks.ts";
 import { HeldError } from "../runtime/data-directory.ts";
 import { nextDueTime } from "../runtime/due-times.ts";
 import { describeFailure } from "../runtime/run.ts";
-import { openSource } from "../sources/open-source.ts";
-import type { Chunk, Source } from "../sources/source.ts";
-import { checkStreams, type Stream, withSharedHints } from "../sources/stream.ts";
-import { ensurePipeline, findPipeline, type PipelineRow, positionIn } from "../store/pipelines.ts";
-import { vaultOf } from "../store/source-secrets.ts";
+import type { Chunk } from "../sources/source.ts";
+import type { Stream } from "../sources/stream.ts";
+import { prepareStreams } from "../stages/prepare-streams.ts";
+import type { PipelineRow } from "../store/pipelines.ts";
 import { describeChange } from "../tables/mapping.ts";
 import { mappingOf } from "../tables/mapping-changes.ts";
 import { planDdl } from "../tables/plan-ddl.ts";
@@ -24,10 +32,9 @@ import { StreamPlan, tableOf } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import { Witness } from "../tables/witness.ts";
 import type { Call } from "./call.ts";
+import { Inspection } from "./inspection.ts";
 
-const NEW_PIPELINE_ID = "00000000-0000-0000-0000-000000000000";
 const PREVIEWED_RUNS = 3;
-const PATIENCE_MS = 60_000;
 
 export interface Finding {
   subject: string;
@@ -58,12 +65,6 @@ class Report {
   }
 }
 
-async function firstRecords(source: Source, position: unknown, { id }: Stream): Promise<Chunk | undefined> {
-  for await (const chunk of source.read(position, { isBounded: true, streams: new Set([id]) }))
-    if (chunk.count > 0) return chunk;
-  return undefined;
-}
-
 /** Servers before 24.11 cannot be asked. */
 async function missingGrants(server: ClickHouse, grants: string[]): Promise<string[] | undefined> {
   const missing: string[] = [];
@@ -77,11 +78,11 @@ async function missingGrants(server: ClickHouse, grants: string[]): Promise<stri
   return missing;
 }
 
-async function checkGrants(report: Report, { site, plan, found }: StreamSchema): Promise<void> {
+async function checkGrants(report: Report, { site, plan, found }: StreamSchema, isJoin: boolean): Promise<void> {
   const { server } = site;
   const everyTable = `${identifier(plan.table.database)}.*`;
   const isGiven = found && !found.isOwn;
-  const altersTables = !isGiven || plan.window || plan.policyFor(found).newField !== "ignore";
+  const altersTables = !isGiven || plan.window || isJoin || plan.policyFor(found).newField !== "ignore";
   const grants = [
     ...(site.createDatabase().length > 0 ? [`CREATE DATABASE ON ${everyTable}`] : []),
     ...(isGiven ? [`INSERT ON ${qualified(plan.table)}`] : []),
@@ -112,8 +113,12 @@ async function checkTable(
   const schema = await StreamSchema.read(context, plan);
   const { site, found } = schema;
   const subject = label(plan.table);
-  await checkGrants(report, schema);
-  const sample = chunk && new Sample(chunk, 0);
+  await checkGrants(
+    report,
+    schema,
+    pipeline.sources.some(({ join }) => join),
+  );
+  const sample = chunk && new Sample(plan.stages, chunk);
   const changes = sample
     ? proposeForFields(plan, found, mappingOf(plan, found, schema.mapping), sample)
     : await schema.catalogChanges();
@@ -131,15 +136,8 @@ async function checkTable(
   for (const change of changes)
     if (change.kind === "ignore")
       report.add("warning", subject, `It has no column for a field, so Weir will ${describeChange(change)}.`);
-  const keys = plan.window?.key.concat(plan.window.time_field ?? []) ?? [];
-  for (const [index, values] of (sample?.values(keys) ?? []).entries()) {
-    if (values.size === 0)
-      report.add(
-        "warning",
-        `source ${stream.source}`,
-        `dedup names "${keys[index]}", which none of the next records has.`,
-      );
-  }
+  for (const { level, message } of chunk ? stageFailures(chunk, plan.stages) : [])
+    report.add(level, `source ${stream.source}`, message);
   const doubt = found && !found.isOwn ? (await Witness.open(context.server, found)).doubt : undefined;
   if (doubt)
     report.add("warning", subject, `After a crash, a batch may be stored twice, because ${doubt}. Nothing is lost.`);
@@ -168,68 +166,64 @@ function checkSchedule(report: Report, { schedule }: Pipeline): void {
   );
 }
 
-/** Returns its streams. One whose types have to be inferred comes with its next records. */
+interface Sampled {
+  stream: Stream;
+  /** Its next records, if its types have to be inferred. */
+  chunk?: Chunk;
+}
+
+function checkNames(report: Report, subject: string, mentions: Mention[], sampled: Sampled[]): void {
+  const known = sampled.flatMap(({ stream, chunk }) => fieldsIn(stream, chunk));
+  const hinted = sampled.flatMap(({ stream }) => Object.keys(stream.fields));
+  for (const { level, message } of unknownFields(mentions, known, hinted)) report.add(level, subject, message);
+}
+
 async function checkSource(
   report: Report,
-  source: Source,
-  name: string,
-  position: unknown,
-): Promise<{ stream: Stream; chunk?: Chunk }[]> {
-  const subject = `source ${name}`;
-  const streams = (await report.attempt(subject, () => source.discover())) ?? [];
-  if (streams.length === 0) return [];
-  const chunk = await report.attempt(subject, async () => {
-    for (const { level, message } of await source.check(position)) report.add(level, subject, message);
-    return streams[0].declared ? undefined : firstRecords(source, position, streams[0]);
+  inspection: Inspection,
+  config: SourceConfig,
+  joinKey?: string[],
+): Promise<Sampled[]> {
+  const subject = `source ${config.name}`;
+  const sampled = await inspection.withSource(config, async (source, position) => {
+    const streams = (await report.attempt(subject, () => source.discover())) ?? [];
+    if (streams.length === 0) return [];
+    const chunk = await report.attempt(subject, async () => {
+      // A join speaks for its sides, since it has their positions.
+      for (const { level, message } of joinKey ? [] : await source.check(position)) report.add(level, subject, message);
+      return streams[0].declared ? undefined : firstRecords(source, position, streams[0].id);
+    });
+    return streams.map((stream) => ({ stream, chunk }));
   });
-  return streams.map((stream) => ({ stream, chunk }));
+  checkNames(report, subject, mentionsOfSource(config, joinKey), sampled);
+  for (const side of config.join ? [config.join.left, config.join.right] : []) {
+    const [{ chunk }] = await checkSource(report, inspection, fromEarliest(side.config), side.key);
+    for (const { level, message } of chunk ? stageFailures(chunk, { filter: side.config.filter }) : [])
+      report.add(level, `source ${side.source}`, message);
+  }
+  return sampled;
 }
 
 /** Tries every connection, and says what a run would change. It loads nothing. */
-export async function check({ host, signal }: Call, file: PipelineFile) {
+export async function check(call: Call, file: PipelineFile) {
   const pipeline = resolvePipeline(file);
   const report = new Report(pipeline.name);
-  const { log } = host;
-  const db = await report.attempt("store", () => host.store());
-  // A source may rotate its token in any command, and the new one needs a place.
-  const row =
-    db && (await (pipeline.sources.some(({ airbyte }) => airbyte) ? ensurePipeline : findPipeline)(db, pipeline.name));
-  const { clickhouse } = pipeline.destination;
-  const impatient =
-    clickhouse === "embedded"
-      ? clickhouse
-      : {
-          ...clickhouse,
-          timeouts: { ...clickhouse.timeouts, outage: Math.min(clickhouse.timeouts.outage, PATIENCE_MS) },
-        };
-  const server = await report.attempt("ClickHouse", () =>
-    host.connect(impatient, { graceMs: 0, warn: log.warn, signal }),
-  );
+  const db = await report.attempt("store", () => call.host.store());
+  const inspection = await Inspection.open(call, pipeline, db);
+  const server = await report.attempt("ClickHouse", () => inspection.connect());
   if (server) report.add("ok", "ClickHouse", "it answers");
   checkSchedule(report, pipeline);
   try {
-    const found: { stream: Stream; chunk?: Chunk }[] = [];
-    for (const config of pipeline.sources) {
-      const source = await openSource(pipeline, config, {
-        log,
-        graceMs: 0,
-        vault: db && row && vaultOf(db, host.secrets, row.id, config.name),
-      });
-      found.push(
-        ...(await checkSource(report, source, config.name, row && positionIn(row.progress, config.name)).finally(() =>
-          source.close?.(),
-        )),
-      );
-    }
-    const streams = withSharedHints(found.map(({ stream }) => stream));
-    await report.attempt("streams", async () => checkStreams(streams, pipeline.sources));
-    const isFresh = Object.keys(row?.progress.positions ?? {}).length === 0;
-    const context = db &&
-      server && { server, db, log, isFresh, pipelineId: row?.id ?? NEW_PIPELINE_ID, onSchemaChange() {} };
+    const sampled: Sampled[] = [];
+    for (const config of pipeline.sources) sampled.push(...(await checkSource(report, inspection, config)));
+    if (pipeline.transform) checkNames(report, "transform", mentionsOfTransform(pipeline.transform), sampled);
+    const discovered = sampled.map(({ stream }) => stream);
+    const streams = (await report.attempt("streams", async () => prepareStreams(discovered, pipeline))) ?? [];
+    const context = db && server && inspection.schemaContext(db, server);
     for (const [index, stream] of streams.entries()) {
       if (context)
         await report.attempt(label(tableOf(pipeline, stream)), () =>
-          checkTable(report, context, pipeline, stream, row, found[index].chunk),
+          checkTable(report, context, pipeline, stream, inspection.row, sampled[index].chunk),
         );
     }
   } finally {

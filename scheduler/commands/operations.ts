@@ -4,6 +4,7 @@ import { discardDeadLetters, listDeadLetters, replayDeadLetters, summariseLetter
 import { runs, schema } from "./history.ts";
 import { apply, pause, remove, resume } from "./manage.ts";
 import { reset, seek } from "./positions.ts";
+import { preview } from "./preview.ts";
 import { run } from "./run.ts";
 import { sql } from "./sql.ts";
 import { state } from "./state.ts";
@@ -12,7 +13,7 @@ import { sync } from "./sync.ts";
 
 /** All that can be asked of the scheduler, in this process or in the one that has the data directory. */
 export const OPERATIONS = {
-  ...{ run, sync, state, check, apply, list, status, runs, pause, resume, seek, reset, remove, schema, sql },
+  ...{ run, sync, state, check, preview, apply, list, status, runs, pause, resume, seek, reset, remove, schema, sql },
   ...{ listDeadLetters, summariseLetters, replayDeadLetters, discardDeadLetters },
 };
 

@@ -4,6 +4,7 @@ import { Site } from "../../connector/engine/tables/site.ts";
 import { applyChange } from "../../connector/engine/tables/steps.ts";
 import { instantMs } from "../../spec/kafka.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { listedSources } from "../../spec/pipeline.ts";
 import { needsResume, PauseError, SourceGapError, StuckBatchError } from "../errors.ts";
 import { dropStateTables } from "../load/state-tables.ts";
 import { Session } from "../runtime/session.ts";
@@ -79,16 +80,22 @@ export function seek(
   return takingOver(host, name, (lease, job) =>
     Session.with(host, lease, job, async (session) => {
       const { sources, destination } = job.pipeline;
-      const chosen = sources.filter((config) => config.name === (source ?? config.name));
+      const chosen = sources.filter((config) =>
+        listedSources({ sources: [config] }).some(({ name }) => name === (source ?? name)),
+      );
       if (chosen.length === 0) throw new ConfigError(`The pipeline has no source named "${source}".`);
       if (chosen.length > 1 && target.to === "offsets")
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
-      if (truncate && chosen.length < sources.length)
+      if (truncate && source !== undefined && listedSources(job.pipeline).length > 1)
         throw new ConfigError("--truncate empties the windows of all sources, so it cannot go with --source.");
       await settleOrGiveUp(session);
       const positions = { ...session.ledger.progress.positions };
       for (const config of chosen)
-        positions[config.name] = await (await session.source(config)).seek(session.positionOf(config.name), target);
+        positions[config.name] = await (await session.source(config)).seek(
+          session.positionOf(config.name),
+          target,
+          source,
+        );
       if (truncate) await truncateTables(session);
       await session.ledger.save({ positions, ...(truncate && newWindows()) });
       if (truncate) await dropStateTables(await session.server(), destination.database, lease.id);

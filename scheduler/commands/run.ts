@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigError } from "../../spec/parse.ts";
-import type { Pipeline } from "../../spec/pipeline.ts";
+import { isAllKafka, type Pipeline } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import type { Counts } from "../counts.ts";
 import { mayPass, needsResume, PauseError } from "../errors.ts";
@@ -98,7 +98,7 @@ export async function runHere(
         return { counts: run.counts, wasStopped: lease.stopping.signal.aborted };
       } catch (error) {
         // An overwrite that fails at the same place each time makes progress for ever, so its patience is not renewed.
-        if (!pipeline.sources.every(({ kafka }) => kafka)) waitedAtMs ??= Date.now();
+        if (!isAllKafka(pipeline)) waitedAtMs ??= Date.now();
         const isPatient =
           workedAtMs !== undefined && Date.now() - (waitedAtMs ?? workedAtMs) < patienceOf(pipeline) && !signal.aborted;
         if (!isPatient || !mayPass(error)) {

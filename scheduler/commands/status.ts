@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isAllKafka } from "../../spec/pipeline.ts";
 import { sumCounts } from "../counts.ts";
 import type { Host } from "../runtime/host.ts";
 import { isRunning } from "../runtime/owner.ts";
@@ -43,7 +44,7 @@ function summarise(row: PipelineRow) {
 /** Asks the sources themselves, since a pipeline that has stopped knows no better than its last batch. */
 async function askLag(host: Host, row: PipelineRow): Promise<number | undefined> {
   const pipeline = await loadPipeline(host, row);
-  if (!pipeline.sources.every(({ kafka }) => kafka)) return undefined;
+  if (!isAllKafka(pipeline)) return undefined;
   const sources = await Promise.all(
     pipeline.sources.map((config) => openSource(pipeline, config, { log: host.log, graceMs: 0 })),
   );
@@ -62,9 +63,12 @@ async function askLag(host: Host, row: PipelineRow): Promise<number | undefined>
 /** By Kafka source. Other positions are large, or may hold what a source keeps secret. */
 const offsetsIn = ({ progress }: PipelineRow) =>
   Object.fromEntries(
-    Object.entries(progress.positions).flatMap(([source, position]) =>
-      position instanceof Object && "offsets" in position ? [[source, position.offsets]] : [],
-    ),
+    Object.entries(progress.positions)
+      .flatMap(([source, position]) => {
+        const { sides = [position] } = Object(position);
+        return source.split("+").map((name, hand) => [name, sides[hand]?.offsets]);
+      })
+      .filter(([, offsets]) => offsets),
   );
 
 export async function list({ host }: Call) {

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
-import { noCounts } from "../counts.ts";
+import { type Counts, noCounts, sumCounts } from "../counts.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
-import type { Chunk } from "../sources/source.ts";
+import type { Chunk, Tally } from "../sources/source.ts";
 import { packSlices, type Slice } from "../sources/spool.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
@@ -30,6 +30,8 @@ export class Draft {
   private readonly positions = new Map<string, () => unknown>();
   private sourceBytes = 0;
   private deadBytes = 0;
+  private joinedCount = 0;
+  private readonly tallies: Tally[] = [];
   private readonly slices: Slice[] = [];
 
   /** With `isRepeat`, the intent is from the store, and any part of the batch may have landed. */
@@ -61,6 +63,22 @@ export class Draft {
     return this.isDurable && !this.isReplayable;
   }
 
+  /** `counts` are of the records that it was given, and these of the records that the sources have read. */
+  get outcome(): Counts {
+    const own = { ...this.counts, read: this.counts.read - this.joinedCount };
+    return { ...sumCounts(own, ...this.tallies.map(({ counts }) => counts)), waiting: 0 };
+  }
+
+  /** Unknown unless a join has told. */
+  get waiting(): number | undefined {
+    return this.tallies.at(-1)?.counts.waiting;
+  }
+
+  /** Resolves once its records can be read again. */
+  async whenReplayable(): Promise<void> {
+    await Promise.all(this.tallies.map(({ stored }) => stored));
+  }
+
   /** Completes the intent. */
   seal(streams: readonly Stream[]): void {
     const { intent } = this;
@@ -87,7 +105,7 @@ export class Draft {
   }
 
   take(chunk: Chunk, from: number, to: number): void {
-    const { starts, ends, timesMs, origin } = chunk;
+    const { starts, ends, timesMs, origin, tally } = chunk;
     let { digest } = this;
     let bytes = 0;
     for (let index = from; index < to; index++) {
@@ -98,10 +116,14 @@ export class Draft {
     this.digest = digest;
     this.sourceBytes += bytes;
     if (this.keepsRecords || !(origin?.rangeOf || origin?.isVolatile)) this.slices.push({ chunk, from, to });
+    if (chunk.isJoined) this.joinedCount += to - from;
+    if (tally) this.tallies.push(tally);
+    for (const letter of tally?.deadLetters ?? []) this.addDeadLetter(letter);
     if (this.isRepeat) return;
     if (origin) this.positions.set(origin.source, () => origin.positionAt(to));
     if (chunk instanceof KeptChunk) this.intent.replayedIds.push(...chunk.ids.slice(from, to));
-    if (from === to) return;
+    if (tally) this.intent.replayedIds.push(...tally.replayedIds);
+    if (from === to && !tally) return;
     this.streams.add(chunk.stream);
     this.isDurable ||= !origin?.isVolatile;
     if (origin?.rangeOf) this.intent.ranges.push({ source: origin.source, range: origin.rangeOf(from, to) });
@@ -110,9 +132,13 @@ export class Draft {
 
   bury(chunk: Chunk, index: number, ordinal: number, reason: string): void {
     const record = keepRecord(chunk, index, { readMs: this.intent.timeMs, ordinal });
-    this.deadLetters.push({ ...record, reason });
-    this.deadBytes += record.bytes?.length ?? 0;
+    this.addDeadLetter({ ...record, reason });
     this.counts.dead_letters++;
+  }
+
+  private addDeadLetter(letter: DeadLetter): void {
+    this.deadLetters.push(letter);
+    this.deadBytes += letter.bytes?.length ?? 0;
   }
 
   /** For a record that had become a row, by its number in the batch. */

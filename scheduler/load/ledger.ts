@@ -21,6 +21,7 @@ export class StoreLedger {
   ) {
     this.progress = pipeline.progress;
     this.totals = sumCounts(pipeline.counts);
+    if (run) run.counts.waiting = this.totals.waiting;
   }
 
   /** The batch after the last one begun, which may still be on its way. */
@@ -45,7 +46,7 @@ export class StoreLedger {
 
   /** Positions, counts and dead letters move together or not at all. */
   async commit(draft: Draft, activity: Activity): Promise<void> {
-    const { intent, counts, deadLetters } = draft;
+    const { intent, outcome, deadLetters, waiting = this.totals.waiting } = draft;
     const { fence, run } = this;
     const progress = {
       ...this.progress,
@@ -53,8 +54,8 @@ export class StoreLedger {
       idMs: idEndMs(draft),
       positions: { ...this.progress.positions, ...intent.positions },
     };
-    const totals = sumCounts(this.totals, counts);
-    const runCounts = sumCounts(run?.counts ?? {}, counts);
+    const totals = { ...sumCounts(this.totals, outcome), waiting };
+    const runCounts = { ...sumCounts(run?.counts ?? {}, outcome), waiting };
     await this.db.transaction(async (transaction) => {
       await updateFenced(transaction, fence, {
         progress,
@@ -67,7 +68,7 @@ export class StoreLedger {
       await addDeadLetters(transaction, fence.id, deadLetters);
       if (intent.replayedIds.length > 0)
         await deleteDeadLetters(transaction, { pipeline: fence.id, ids: intent.replayedIds });
-      if (run && counts.read > 0) await countInRun(transaction, run.id, runCounts);
+      if (run && Object.values(outcome).some(Boolean)) await countInRun(transaction, run.id, runCounts);
     });
     this.progress = progress;
     this.totals = totals;

@@ -143,6 +143,7 @@ export class Loader {
   private async writeIntent(draft: Draft): Promise<void> {
     draft.seal(this.streams);
     this.targets.storing = draft;
+    await draft.whenReplayable();
     const { read, dead_letters, filtered } = draft.counts;
     if (read > dead_letters + filtered) await this.context.ledger.writeIntent(draft);
   }
@@ -159,7 +160,11 @@ export class Loader {
     this.blocked = undefined;
     this.needsUpkeep = false;
     const target = blocked && targets.get(blocked.chunk.stream);
-    if (target) await targets.evolve(target, new Sample(blocked.chunk, blocked.from));
+    if (target)
+      await targets.evolve(
+        target,
+        new Sample(target.schema.plan.stages, blocked.chunk, blocked.from, this.filling?.intent.timeMs),
+      );
     else if (blocked) await targets.open(this.streams.find(({ id }) => id === blocked.chunk.stream) as Stream);
     if (needsUpkeep) await targets.followDrift();
     await targets.expireKeys();

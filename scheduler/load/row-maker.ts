@@ -1,30 +1,31 @@
-import { Sameness } from "../../connector/engine/dedup/fingerprint.ts";
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Fit } from "../../connector/engine/records/encoders/encoder.ts";
 import { type JsonInput, Kind, type Span } from "../../connector/engine/records/json-input.ts";
 import { RowEncoder } from "../../connector/engine/records/row-encoder.ts";
 import { isComposite, parseColumnType } from "../../connector/engine/tables/column-type.ts";
-import { RecordReader } from "../sources/record-reader.ts";
 import { type Chunk, isMetaField } from "../sources/source.ts";
+import { type FILTERED, StagedReader } from "../stages/staged-reader.ts";
+import type { Transform } from "../stages/transform.ts";
 import { TEXT, widerTypes } from "../tables/inference.ts";
 import { COLUMNS_MAX, type Column } from "../tables/mapping.ts";
 import { provisionOf } from "../tables/propose.ts";
 import type { Misfit, StreamSchema } from "../tables/stream-schema.ts";
+import { windowShape } from "./window-state.ts";
 
 /** The table has to change before this record can be a row. With no misfits, it has a new field. */
 export interface Need {
   misfits: Misfit[];
 }
 
-/** Nothing if the row was written, or else why the record is a dead letter, or what it needs. */
-export type Outcome = undefined | string | Need;
+/** Nothing if the row was written, or else that the record is filtered, or why it is a dead letter, or what it needs. */
+export type Outcome = undefined | typeof FILTERED | string | Need;
 
 const KIND_NAMES = ["nothing", "null", "a boolean", "a boolean", "a number", "a string", "an object", "an array"];
 const quoted = (name: string) => JSON.stringify(name);
 
 /** Turns records into the fields of rows, under one version of a stream's schema. */
 export class RowMaker {
-  readonly reader = new RecordReader();
+  readonly reader: StagedReader;
   readonly encoder: RowEncoder;
   /** How many values the last record had that no column takes. */
   ignoredValues = 0;
@@ -41,56 +42,50 @@ export class RowMaker {
 
   /** With `mayEvolve` false, as for a batch that is made again, the schema is taken as final. */
   constructor(
-    private readonly schema: StreamSchema,
+    private readonly schema: Pick<StreamSchema, "plan" | "found" | "mapping" | "isRefused">,
     readonly columns: readonly Column[],
     private readonly mayEvolve: boolean,
   ) {
-    const { reader } = this;
     const { plan, found, mapping } = schema;
-    const { window } = plan;
+    this.reader = new StagedReader(plan.stages);
+    const { source, output } = this.reader;
+    const spanIn = (fields: Pick<Transform, "field">, field: string, isLiteral = false) =>
+      mapping.aliases
+        .filter(([, column]) => column === field)
+        .reduce((span, [alias]) => output.either(span, fields.field(alias)), fields.field(field, isLiteral));
     this.policy = plan.policyFor(found);
-    this.spans = columns.map(({ field, isLiteral }) => reader.field(field, isLiteral));
+    this.spans = columns.map(({ field, isLiteral }) => spanIn(output, field, isLiteral));
     const own = this.spans.filter((_, index) => !isMetaField(columns[index].field));
     this.telling = own.length > 0 ? own : this.spans;
-    for (const [field, column] of mapping.aliases) reader.alias(column, field);
-    this.awaited = plan.awaitedIn(found).map(({ field }) => reader.field(field));
+    this.awaited = plan.awaitedIn(found).map(({ field }) => output.field(field));
     this.keys = plan.named
       .filter(({ name }) => plan.key.includes(name))
-      .map(({ field }) => ({ field, span: reader.field(field) }));
-    for (const field of [...(window?.key ?? []), ...[window?.time_field ?? []].flat()]) reader.field(field);
+      .map(({ field }) => ({ field, span: spanIn(output, field) }));
+    this.encoder = new RowEncoder({
+      fields: columns.map((column, index) => ({ ...column, path: [column.field], span: this.spans[index] })),
+      key: [],
+      window: plan.window && windowShape(plan.window, (field) => spanIn(source, field)),
+    });
 
     const ignores = this.policy.newField === "ignore";
-    this.ignored = ignores ? mapping.ignored.map((field) => reader.field(field, true)) : [];
+    this.ignored = ignores ? mapping.ignored.map((field) => output.field(field, true)) : [];
     const { provided, room } = provisionOf(plan, found, mapping, columns);
-    this.unplaced = [...reader.topFields].filter(([field]) => !provided.has(field)).map(([, span]) => span);
+    this.unplaced = output.topFields.filter(([field]) => !provided.has(field)).map(([, span]) => span);
     this.roomForFields = room;
-    this.encoder = new RowEncoder(
-      {
-        fields: columns.map((column) => ({ ...column, path: [column.field] })),
-        key: [],
-        // A key must not change its meaning when its column is added or widened.
-        window: window && {
-          key: window.key.map((field) => [field]),
-          timePath: window.time_field ? [window.time_field] : undefined,
-          sameness: Sameness.Loose,
-        },
-      },
-      reader.scanner,
-    );
   }
 
   /** The caller takes back what was written, unless the outcome is nothing. */
   write(chunk: Chunk, index: number, out: ByteWriter, standIn?: JsonInput): Outcome {
     const { reader, encoder, keys } = this;
-    reader.scanner.unwantedCount = 0;
     const fault = reader.read(chunk, index, standIn);
+    const strayCount = reader.output.takeStrayCount();
     if (fault !== undefined) return fault;
     for (let at = 0; at < keys.length; at++) {
       if (keys[at].span.kind <= Kind.Null) return `it lacks ${quoted(keys[at].field)}, of the primary key`;
     }
     encoder.writeFields(reader.input, out);
     const misfit = encoder.changeCount > 0 ? this.judgeChanges() : undefined;
-    return misfit ?? (standIn ? undefined : this.judgeFields());
+    return misfit ?? (standIn ? undefined : this.judgeFields(strayCount));
   }
 
   private judgeChanges(): Outcome {
@@ -127,11 +122,8 @@ export class RowMaker {
     return misfits.length > 0 ? { misfits } : undefined;
   }
 
-  private judgeFields(): Outcome {
-    const { reader, unplaced } = this;
-    let newFields = reader.scanner.unwantedCount;
-    for (let at = 0; at < unplaced.length; at++)
-      if (unplaced[at].kind > Kind.Null && !reader.isBorrowed(unplaced[at])) newFields++;
+  private judgeFields(strayCount: number): Outcome {
+    const newFields = strayCount + countValues(this.unplaced);
     const hasAwaited = countValues(this.awaited) > 0;
     this.ignoredValues = countValues(this.ignored);
     if (newFields > 0 || hasAwaited) {

@@ -6,7 +6,7 @@ import { STEP_SETTINGS } from "../../connector/engine/tables/steps.ts";
 
 export const statePrefix = (pipelineId: string) => `_weir_${pipelineId.replaceAll("-", "").slice(0, 12)}_`;
 
-export type StatePurpose = "window" | "trial" | "staging";
+export type StatePurpose = "window" | "trial" | "staging" | "join" | "outbox";
 
 /** A table in which a pipeline keeps something of one stream's. */
 export function stateTable(

@@ -3,6 +3,7 @@ import { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import { type Sink, TableWriter } from "../../connector/engine/table-writer.ts";
 import { KeptChunk } from "../sources/kept-chunk.ts";
 import type { Chunk } from "../sources/source.ts";
+import { FILTERED } from "../stages/staged-reader.ts";
 import { DELETED_AT, ROW_ID } from "../tables/mapping.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
 import type { Draft } from "./draft.ts";
@@ -68,6 +69,7 @@ export class StreamWriter {
     const part = this.partOf(draft);
     const { out, claims } = writer;
     const keylessBefore = rows.encoder.keyless;
+    rows.reader.source.nowMs = draft.intent.timeMs;
     let index = from;
     for (; index < chunk.count && writer.rowCount < rowsMax; index++) {
       const rowStart = out.length;
@@ -88,7 +90,8 @@ export class StreamWriter {
         this.need = outcome;
         break;
       }
-      if (outcome !== undefined) draft.bury(chunk, index, counts.read, outcome);
+      if (outcome === FILTERED) counts.filtered++;
+      else if (outcome !== undefined) draft.bury(chunk, index, counts.read, outcome);
       counts.read++;
     }
     part.hasRows ||= writer.rowCount > 0;
@@ -108,10 +111,7 @@ export class StreamWriter {
     draft.counts.tombstones++;
     if (schema.plan.key.length > 0 && schema.found && !tombstones)
       return "it is a tombstone, and Weir deletes only from tables that it made";
-    if (!tombstones) {
-      draft.counts.filtered++;
-      return undefined;
-    }
+    if (!tombstones) return FILTERED;
     const batch = part.tombstones ?? new RowBatch([...this.withOwnColumns(tombstones.rows.columns), DELETED_AT]);
     const { out } = batch;
     const rowStart = out.length;

@@ -31,7 +31,9 @@ export class TombstoneMaker {
       columns.map((column) => ({ ...column, hasDefault: false })),
       false,
     );
-    this.fields = columns.map(({ field }) => field).filter((field) => !isMetaField(field));
+    this.fields = columns
+      .map(({ field }) => this.rows.reader.output.originOf(field))
+      .filter((field) => !isMetaField(field));
   }
 
   write(chunk: Chunk, index: number, out: ByteWriter): Outcome {
@@ -48,6 +50,6 @@ export class TombstoneMaker {
           ? `{${JSON.stringify(fields[0])}:${value}}`
           : "{}";
     const fault = this.rows.write(chunk, index, out, new JsonInput(Buffer.from(record)));
-    return fault && `it is a tombstone, and ${fault}`;
+    return typeof fault === "string" ? `it is a tombstone, and ${fault}` : fault;
   }
 }

@@ -1,8 +1,11 @@
 import { qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import { Sameness } from "../../connector/engine/dedup/fingerprint.ts";
 import { tableClaims } from "../../connector/engine/dedup/table-claims.ts";
 import { type ClaimBudget, DedupWindow } from "../../connector/engine/dedup/window.ts";
 import { Claim, claimTime, hasKey } from "../../connector/engine/dedup/window-index.ts";
+import type { Span } from "../../connector/engine/records/json-input.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
+import type { RowShape } from "../../connector/engine/records/row-encoder.ts";
 import type { TableSpec } from "../../connector/engine/tables/design.ts";
 import { planTable } from "../../connector/engine/tables/evolve.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../../connector/engine/tables/layout.ts";
@@ -14,6 +17,20 @@ import type { Expiry, Progress } from "../store/pipelines.ts";
 const LATENESS_MS_MIN = 3_600_000;
 const BATCH = "batch";
 const WATERMARK_SAMPLES = 64;
+
+export const keptMsOf = ({ window, lateness }: WindowConfig) =>
+  window + (lateness ?? Math.max(window, LATENESS_MS_MIN));
+
+export const windowShape = (
+  { key, time_field }: WindowConfig,
+  spanOf: (field: string) => Span,
+): RowShape["window"] => ({
+  key: key.map((field) => [field]),
+  timePath: time_field ? [time_field] : undefined,
+  // A key must not change its meaning when its column is added or widened.
+  sameness: Sameness.Loose,
+  spanOf: ([field]) => spanOf(field),
+});
 
 export async function planWindowTable(site: Site, table: TableName) {
   const spec: TableSpec = {
@@ -47,7 +64,7 @@ export class WindowState {
   ) {
     const isValid = () => `${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
     this.window = new DedupWindow(config.window, tableClaims(site.server, table, isValid), budget);
-    this.keptMs = config.window + (config.lateness ?? Math.max(config.window, LATENESS_MS_MIN));
+    this.keptMs = keptMsOf(config);
   }
 
   private get expiry(): Expiry | undefined {

@@ -19,6 +19,7 @@ export class Lease implements Fence {
   readonly ending = new AbortController();
   /** The version of the pipeline that its holder runs. A newer one stops it. */
   version: number | undefined;
+  private attempts = 0;
 
   /** `validUntilMs` is on this process's steady clock, and never later than the lease's end in the store. */
   constructor(
@@ -27,6 +28,11 @@ export class Lease implements Fence {
     public validUntilMs: number,
   ) {
     setMaxListeners(0, this.ending.signal);
+  }
+
+  /** It rises within a lease, and from one to the next. */
+  nextAttempt(): number {
+    return this.epoch * 2 ** 21 + this.attempts++;
   }
 
   stop(): void {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { ConfigError, parse } from "../../spec/parse.ts";
-import { notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
+import { listedSources, notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
 import { type Environment, resolveReferences } from "../../spec/references.ts";
 import { needsResume } from "../errors.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
@@ -12,6 +12,7 @@ import type { Host } from "./host.ts";
 /** A pipeline's file as it was written, once it is known to be valid. */
 interface Document {
   sources: ({ name: string } & Partial<Record<(typeof SOURCE_KINDS)[number], Record<string, unknown>>>)[];
+  join?: Record<"left" | "right", { source: string; key: unknown }>;
   destination: object;
 }
 
@@ -34,6 +35,16 @@ export async function loadNotify(host: Host, { id, version }: PipelineRow): Prom
 }
 
 const kindOf = (source: Document["sources"][number]) => SOURCE_KINDS.find((kind) => source[kind]);
+
+/** A join's state is filed under its sources and keys. */
+function checkJoin({ progress, name }: PipelineRow, before: Document, after: Document): void {
+  const shapeOf = ({ join }: Document) =>
+    join && [join.left, join.right].map(({ source, key }) => [source, [key].flat()]);
+  if (Object.keys(progress.positions).length > 0 && !isDeepStrictEqual(shapeOf(before), shapeOf(after)))
+    throw new ConfigError(
+      `A join cannot be added or removed, nor its sources or keys changed, once the pipeline has run. Give the pipeline another name, or first: scheduler reset ${name}`,
+    );
+}
 
 /** Positions belong to a source's name and kind. */
 function checkSources({ progress, name }: PipelineRow, before: Document, after: Document): void {
@@ -80,7 +91,7 @@ export async function savePipeline(
   const db = await host.store();
   const stored = await readDocument(db, id, version);
   if (isSaved(host, stored, document) && isDeepStrictEqual(row.schedule, schedule)) return version;
-  if (stored) checkSources(row, stored as Document, document as Document);
+  for (const check of stored ? [checkJoin, checkSources] : []) check(row, stored as Document, document as Document);
   // The new version may have mended what paused it, or made it fail.
   const resumes = pause && !needsResume(pause.by);
   if (resumes) await withdrawPendingSchemas(db, id);
@@ -121,7 +132,7 @@ export async function loadFormerPipeline(
   environment: Environment,
 ): Promise<Pipeline> {
   const document = (await readDocument(await host.store(), id, version)) as Document;
-  const kafkaNow = (name: string) => current.sources.find((source) => source.name === name)?.kafka;
+  const kafkaNow = (name: string) => listedSources(current).find((source) => source.name === name)?.kafka;
   const sources = document.sources.map((source) => {
     const kind = kindOf(source) ?? "file";
     return kind === "kafka" && !kafkaNow(source.name)

@@ -4,10 +4,12 @@ import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";
+import { stateTable } from "../load/state-tables.ts";
 import { type Log, logFor } from "../log.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Source } from "../sources/source.ts";
-import { checkStreams, type Stream, withSharedHints } from "../sources/stream.ts";
+import type { Stream } from "../sources/stream.ts";
+import { prepareStreams } from "../stages/prepare-streams.ts";
 import { Inbox } from "../store/inbox.ts";
 import { updateFenced } from "../store/leases.ts";
 import { getPipeline, type PipelineRow, type Progress, positionIn } from "../store/pipelines.ts";
@@ -85,6 +87,14 @@ export class Session {
       onAlive,
       graceMs: GRACE_MS,
       inbox: new Inbox(db, lease, config.name),
+      home: async () => {
+        const { generation } = this.ledger.progress;
+        return {
+          ...{ server: await this.server(), generation, budget: host.budget, beforeSend: () => lease.check() },
+          tableFor: (purpose) => stateTable(pipeline.destination.database, lease.id, generation, config.name, purpose),
+          nextAttempt: () => lease.nextAttempt(),
+        };
+      },
       vault: vaultOf(db, host.secrets, lease.id, config.name),
     });
   }
@@ -105,8 +115,7 @@ export class Session {
     const { sources } = this.job.pipeline;
     const streams: Stream[] = [];
     for (const config of sources) streams.push(...(await (await this.source(config)).discover()));
-    checkStreams(streams, sources);
-    return withSharedHints(streams);
+    return prepareStreams(streams, this.job.pipeline);
   }
 
   server(): Promise<ClickHouse> {

@@ -60,13 +60,18 @@ export class Sync {
   }
 
   /** `chunksOf` gives the dead letters of some streams. */
-  replay(chunksOf: (streams: string[]) => AsyncIterable<Chunk>): Promise<void> {
+  replay(chunksOf: (streams: string[]) => AsyncIterable<KeptChunk>): Promise<void> {
     const { session } = this;
     return this.screeningOnRefusal(async () => {
       const streams = await session.discover();
       await this.withLoader(session.job.pipeline, session.job.version, "replay", async (loader) => {
         await loader.open(streams.map((stream) => ({ stream, isHeld: false, isInStep: true })));
         await loader.run([chunksOf(streams.map(({ id }) => id))], session.lease.stopping.signal);
+        const [config] = session.job.pipeline.sources;
+        if (!config.join) return;
+        const letters = chunksOf([config.join.left.source, config.join.right.source]);
+        const joined = (await session.source(config)).rejoin?.(session.positionOf(config.name), letters);
+        await loader.run(joined ? [joined] : [], session.lease.stopping.signal);
       });
     });
   }
@@ -171,7 +176,8 @@ export class Sync {
       })),
     );
     const atMs = Date.now();
-    signs.add(counts, atMs);
+    const { outcome } = draft;
+    signs.add({ ...outcome, read: Math.max(outcome.read, counts.read) }, atMs);
     const lags = sources.map(({ source, position }) => source.knownLag?.(position));
     this.lag = lags.includes(undefined) ? undefined : lags.reduce((sum: number, lag) => sum + (lag ?? 0), 0);
     await session.ledger.commit(draft, { atMs, recordsPerSecond: signs.recordsPerSecond, lag: this.lag });

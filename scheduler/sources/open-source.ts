@@ -1,14 +1,21 @@
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import type { KafkaSource } from "./kafka/kafka-source.ts";
 import type { Source, SourceOptions } from "./source.ts";
 import { onlyStream } from "./stream.ts";
 
 /** It connects when it is first used. Only the libraries of its kind are loaded. */
-export async function openSource(
-  { name, destination }: Pipeline,
-  source: SourceConfig,
-  options: SourceOptions,
-): Promise<Source> {
-  const { kafka, file, postgres, airbyte } = source;
+export async function openSource(pipeline: Pipeline, source: SourceConfig, options: SourceOptions): Promise<Source> {
+  const { name, destination } = pipeline;
+  const { kafka, file, postgres, airbyte, join } = source;
+  if (join) {
+    const sides = await Promise.all([join.left, join.right].map(({ config }) => openSource(pipeline, config, options)));
+    return new (await import("../stages/join/join-source.ts")).JoinSource(
+      pipeline,
+      source,
+      sides as KafkaSource[],
+      options,
+    );
+  }
   if (kafka)
     return new (await import("./kafka/kafka-source.ts")).KafkaSource(
       onlyStream(source, destination),

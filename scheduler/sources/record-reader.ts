@@ -17,7 +17,19 @@ function isText({ view, bytes }: JsonInput, start: number, end: number): boolean
   return isUtf8(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start));
 }
 
-/** Scans records for the fields that a pipeline names. */
+/** Writes one JSON value. */
+export interface ValueWriter {
+  write(out: ByteWriter): void;
+}
+
+/** Gives `span` the value of `first`, or where that is absent of `second`. */
+export function fillFromEither(input: JsonInput, span: Span, first: Span, second: Span): void {
+  const given = first.kind === Kind.Absent ? second : first;
+  if (given.kind === Kind.Absent) span.kind = Kind.Absent;
+  else input.scan(given.start, span, 0);
+}
+
+/** Scans records for the fields that a pipeline names. Ask for them before the first read. */
 export class RecordReader {
   readonly scanner = new ObjectScanner();
   /** Where the last record's spans lie. */
@@ -25,8 +37,11 @@ export class RecordReader {
   readonly record = new Span();
   /** The top-level fields that have been asked for, themselves or for what they hold. */
   readonly topFields = new Map<string, Span>();
-  /** Where `span` is absent, `other` stands in. */
-  private readonly fallbacks: { span: Span; other: Span }[] = [];
+  /** What `now()` gives in expressions. */
+  nowMs = Date.now();
+  /** Encoders read all of a row's spans from one input, so a record is copied if its meta or other values are to follow it. */
+  isCopying = false;
+  private readonly dotted: { name: string; span: Span; key: Span; path: Span }[] = [];
   private readonly metaScanner = new ObjectScanner();
   private readonly metaNames = new Set<string>();
   private readonly copy = new ByteWriter();
@@ -34,34 +49,28 @@ export class RecordReader {
 
   /** The span that each read fills. A dotted name is tried as a key first, and then as a path, unless it `isLiteral`. */
   field(name: string, isLiteral = false): Span {
-    const known = this.topFields.get(name);
-    if (known) return known;
-    const span = this.scanner.field([name]);
-    this.topFields.set(name, span);
-    const [first, ...rest] = name.split(".");
-    if (isMetaField(name)) {
-      this.metaNames.add(rest[0]);
-      // Headers' names often have dots.
-      this.fallbacks.push({
-        span,
-        other: this.metaScanner.field(rest.length > 1 ? [rest[0], rest.slice(1).join(".")] : rest),
-      });
-    } else if (rest.length > 0 && !isLiteral) {
-      this.field(first);
-      this.fallbacks.push({ span, other: this.scanner.field([first, ...rest]) });
-    }
+    const key = this.scanner.field([name]);
+    this.topFields.set(name, key);
+    const isMeta = isMetaField(name);
+    if (!name.includes(".") || (isLiteral && !isMeta)) return key;
+    const known = this.dotted.find((field) => field.name === name);
+    if (known) return known.span;
+    const span = new Span();
+    this.dotted.push({ name, span, key, path: isMeta ? this.meta(name) : this.path(name.split(".")) });
     return span;
   }
 
-  alias(name: string, otherName: string): void {
-    this.fallbacks.push({ span: this.field(name), other: this.field(otherName) });
+  path(path: readonly string[]): Span {
+    this.field(path[0], true);
+    return this.scanner.field(path);
   }
 
-  /** Whether a span's value came by a path or an alias, and not under its own key. */
-  isBorrowed(filled: Span): boolean {
-    return this.fallbacks.some(
-      ({ span, other }) => span === filled && other.kind !== Kind.Absent && other.start === span.start,
-    );
+  private meta(field: string): Span {
+    const [, name, ...rest] = field.split(".");
+    this.metaNames.add(name);
+    this.isCopying = true;
+    // Headers' names often have dots.
+    return this.metaScanner.field(rest.length > 0 ? [name, rest.join(".")] : [name]);
   }
 
   /** Returns what is wrong with the record, if anything is. `standIn` is read in place of its bytes. */
@@ -72,8 +81,8 @@ export class RecordReader {
     const fault = chunk.faults?.get(index);
     if (fault !== undefined) return fault;
     if (!standIn && !chunk.isText && !isText(input, start, end)) return describeBinary(input, start);
-    if (this.metaNames.size > 0) {
-      input = this.copyWithMeta(chunk, index, input.bytes.subarray(start, end));
+    if (this.isCopying) {
+      input = this.copyWithMeta(chunk, index, input, start, end);
       end -= start;
       start = 0;
     }
@@ -87,12 +96,24 @@ export class RecordReader {
         ? describeBinary(input, start)
         : `it is not valid JSON [at byte ${error.position - start + 1}: ${error.message}]`;
     }
-    if (this.metaNames.size > 0) input.end = this.copy.length;
-    for (let at = 0; at < this.fallbacks.length; at++) {
-      const { span, other } = this.fallbacks[at];
-      if (span.kind === Kind.Absent && other.kind !== Kind.Absent) input.scan(other.start, span, 0);
+    if (this.isCopying) input.end = this.copy.length;
+    for (let at = 0; at < this.dotted.length; at++) {
+      const { span, key, path } = this.dotted[at];
+      fillFromEither(input, span, key, path);
     }
     return undefined;
+  }
+
+  /** Puts a value after the last record, and has `span` mark it. It needs `isCopying`. */
+  append(value: ValueWriter, span: Span): void {
+    const { copy } = this;
+    const start = copy.length;
+    value.write(copy);
+    // It keeps a number apart from the next.
+    copy.byte(Char.Space);
+    const input = this.inputOfCopy();
+    if (this.input !== input) this.input = input;
+    input.scan(start, span, 0);
   }
 
   private scan(input: JsonInput, from: number): boolean {
@@ -114,18 +135,24 @@ export class RecordReader {
     return true;
   }
 
-  /** Encoders read all of a row's spans from one input, so the record and its meta are put side by side. */
-  private copyWithMeta(chunk: Chunk, index: number, bytes: Buffer): JsonInput {
+  private inputOfCopy(): JsonInput {
     const { copy } = this;
-    copy.length = 0;
-    copy.copyBytes(bytes);
-    chunk.writeMeta(index, copy, this.metaNames);
     if (this.copyInput.bytes !== copy.bytes) this.copyInput = new JsonInput(copy.bytes);
-    const input = this.copyInput;
-    input.end = copy.length;
+    this.copyInput.end = copy.length;
+    return this.copyInput;
+  }
+
+  private copyWithMeta(chunk: Chunk, index: number, { view }: JsonInput, start: number, end: number): JsonInput {
+    const { copy, metaNames, metaScanner } = this;
+    copy.length = 0;
+    copy.copy(view, start, end);
+    if (metaNames.size > 0) chunk.writeMeta(index, copy, metaNames);
+    const input = this.inputOfCopy();
     input.lastIrregular = -1;
-    this.metaScanner.clear();
-    this.metaScanner.scan(input, bytes.length, 0);
+    if (metaNames.size > 0) {
+      metaScanner.clear();
+      metaScanner.scan(input, end - start, 0);
+    }
     return input;
   }
 }

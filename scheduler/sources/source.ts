@@ -1,7 +1,14 @@
+import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
+import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
+import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import type { JsonInput } from "../../connector/engine/records/json-input.ts";
+import type { Counts } from "../counts.ts";
+import type { StatePurpose } from "../load/state-tables.ts";
 import type { Log } from "../log.ts";
+import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
+import type { KeptChunk } from "./kept-chunk.ts";
 import type { Stream } from "./stream.ts";
 
 /** The names under which fields and columns refer to what a source says of a record. */
@@ -29,6 +36,19 @@ export interface Chunk {
   writeMeta(index: number, out: ByteWriter, names?: ReadonlySet<string>): void;
   /** Absent for records that no source is moved by. */
   readonly origin?: Origin;
+  /** Whether a join has made its records, of others that a tally counts as read. */
+  readonly isJoined?: boolean;
+  /** Only on a chunk with no records. */
+  readonly tally?: Tally;
+}
+
+/** What became of the records that a join has read. It is committed with the batch that takes it. */
+export interface Tally {
+  counts: Counts;
+  deadLetters: DeadLetter[];
+  replayedIds: number[];
+  /** No batch may count on the chunks that follow before this resolves. */
+  stored?: Promise<void>;
 }
 
 export interface Origin {
@@ -52,12 +72,24 @@ export interface Remark {
   message: string;
 }
 
+/** Where a source keeps state in ClickHouse. */
+export interface StateHome {
+  server: ClickHouse;
+  generation: string;
+  tableFor(purpose: StatePurpose): TableName;
+  /** Higher than any that the pipeline has had, in any process. */
+  nextAttempt(): number;
+  beforeSend(): void;
+  budget: ClaimBudget;
+}
+
 export interface SourceOptions {
   log: Log;
   /** How long to keep trying a source that does not answer. */
   graceMs: number;
   /** Absent where nothing is loaded. */
   inbox?: Inbox;
+  home?(): Promise<StateHome>;
   vault?: Vault;
   /** The source is at work, though it has nothing to give yet. */
   onAlive?(): void;
@@ -68,6 +100,8 @@ export interface Reading {
   isBounded: boolean;
   /** The ids of the streams to read. */
   streams: ReadonlySet<string>;
+  /** It is one side of a join. */
+  isJoined?: boolean;
 }
 
 /** `available` skips only what the source has lost. */
@@ -84,13 +118,16 @@ export interface Source {
   read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
   /** The same records in the same order, or a `SourceGapError`. */
   replay?(ranges: unknown[]): AsyncIterable<Chunk>;
+  /** For a join: takes in dead letters of its sides. */
+  rejoin?(from: unknown, letters: AsyncIterable<KeptChunk>): AsyncIterable<Chunk>;
   /** Hears of each committed position. */
   acknowledge?(position: unknown): Promise<void>;
   /** How many records lie past `position`, as of the last read. */
   knownLag?(position: unknown): number | undefined;
   /** The same, asked afresh. */
   lag?(position: unknown): Promise<number>;
-  seek(from: unknown, target: SeekTarget): Promise<unknown>;
+  /** A join moves only `side`, if one is named. */
+  seek(from: unknown, target: SeekTarget, side?: string): Promise<unknown>;
   /** Tries the connection, and says what it found. */
   check(position: unknown): Promise<Remark[]>;
   close?(): Promise<void>;

@@ -1,5 +1,4 @@
 import type { Reading } from "../../connector/engine/records/encoders/encoder.ts";
-import { ConfigError } from "../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../spec/pipeline.ts";
 import type { Mode, StreamOptions } from "../../spec/sources.ts";
 
@@ -27,6 +26,8 @@ export interface Stream extends StreamOptions {
   /** Whether a field may fill a column whose name differs in case or punctuation, as people type headers. */
   isLooselyNamed?: boolean;
   declared?: DeclaredField[];
+  /** What a transform may add to those. */
+  undeclared?: string[];
   /** Whether the file names it. Otherwise a new one is a change of schema. */
   isListed: boolean;
 }
@@ -73,36 +74,4 @@ export function onlyStream(source: SourceConfig, destination: Destination): Stre
     version: isDedupe && cursor ? [cursor] : [],
     isListed: true,
   };
-}
-
-/** Streams that share a table have to agree on its types. */
-export const withSharedHints = (streams: readonly Stream[]): Stream[] =>
-  streams.map((stream) => ({
-    ...stream,
-    fields: Object.assign({}, ...streams.filter(({ table }) => table === stream.table).map(({ fields }) => fields)),
-  }));
-
-/** Topics and files may share a table. A table that is replaced, or whose types a source states, has one stream. */
-export function checkStreams(streams: readonly Stream[], sources: readonly SourceConfig[]): void {
-  const byTable = new Map<string, Stream>();
-  for (const stream of streams) {
-    const other = byTable.get(stream.table);
-    if (other && [stream, other].some(({ mode, declared }) => declared || mode === "overwrite")) {
-      throw new ConfigError(
-        `${other.id} and ${stream.id} would share the table ${stream.table}. Give one a \`table\` of its own, or put {stream} and {source} in the destination's.`,
-      );
-    }
-    byTable.set(stream.table, stream);
-    if (stream.mode === "dedupe" && stream.key.length === 0)
-      throw new ConfigError(
-        `${stream.id} is set to dedupe but has no primary key. Give it a primary_key, or another mode.`,
-      );
-    const windowKey = sources.find(({ name }) => name === stream.source)?.dedup?.key;
-    const keyFields = stream.key.flatMap((key) => [key, stream.columns.find(({ name }) => name === key)?.from]);
-    if (windowKey?.every((field) => keyFields.includes(field))) {
-      throw new ConfigError(
-        `The dedup.key of ${stream.id} is within its primary key, so the window would drop real updates. Add a field that differs between updates, or remove dedup.`,
-      );
-    }
-  }
 }

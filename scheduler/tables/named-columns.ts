@@ -37,6 +37,7 @@ export async function namedColumns(server: ClickHouse, stream: Stream, enableJso
   const isPossible = (field: string) =>
     !stream.declared?.length ||
     isMetaField(field) ||
+    stream.undeclared?.includes(field) ||
     stream.declared.some(({ name }) => field === name || field.startsWith(`${name}.`));
   const hints = new Map<string, string>();
   for (const [field, hint] of Object.entries(stream.fields)) {

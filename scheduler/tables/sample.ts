@@ -1,7 +1,6 @@
 import { Kind } from "../../connector/engine/records/json-input.ts";
-import { Members } from "../../connector/engine/records/members.ts";
-import { RecordReader } from "../sources/record-reader.ts";
 import type { Chunk } from "../sources/source.ts";
+import { StagedReader, type Stages } from "../stages/staged-reader.ts";
 import { inferType } from "./inference.ts";
 import type { Evidence } from "./propose.ts";
 
@@ -12,15 +11,17 @@ export class Sample implements Evidence {
   private readonly end: number;
 
   constructor(
+    private readonly stages: Stages,
     private readonly chunk: Chunk,
-    private readonly first: number,
+    private readonly first = 0,
+    private readonly nowMs = Date.now(),
     count = RECORDS_MAX,
   ) {
     this.end = Math.min(chunk.count, first + count);
   }
 
   firstAlone(): Sample {
-    return new Sample(this.chunk, this.first, 1);
+    return new Sample(this.stages, this.chunk, this.first, this.nowMs, 1);
   }
 
   typesOf(fields: readonly string[], enableJson: boolean): (string | undefined)[] {
@@ -34,7 +35,8 @@ export class Sample implements Evidence {
     return [...ones.keys()].some((record) => others.has(record));
   }
 
-  private *readWith(reader: RecordReader): Iterable<number> {
+  private *readWith(reader: StagedReader): Iterable<number> {
+    reader.source.nowMs = this.nowMs;
     for (let index = this.first; index < this.end; index++) {
       if (this.chunk.ends[index] >= 0 && reader.read(this.chunk, index) === undefined) yield index;
     }
@@ -42,21 +44,18 @@ export class Sample implements Evidence {
 
   /** The top-level fields that have a value, in the order in which they first come. */
   fields(): string[] {
-    const reader = new RecordReader();
-    const members = new Members();
+    const reader = new StagedReader(this.stages);
     const names = new Set<string>();
     for (const _ of this.readWith(reader)) {
-      for (members.open(reader.input, reader.record); members.next(reader.input); ) {
-        if (members.value.kind !== Kind.Null) names.add(reader.input.text(members.key));
-      }
+      for (const [name, span] of reader.output.entries()) if (span.kind !== Kind.Null) names.add(name);
     }
     return [...names];
   }
 
   /** For each field, the JSON text of its values other than null, by record. */
   values(fields: readonly string[]): Map<number, string>[] {
-    const reader = new RecordReader();
-    const spans = fields.map((field) => reader.field(field));
+    const reader = new StagedReader(this.stages);
+    const spans = fields.map((field) => reader.output.field(field));
     const values = fields.map(() => new Map<number, string>());
     for (const index of this.readWith(reader)) {
       for (const [at, span] of spans.entries())

@@ -14,6 +14,7 @@ import type { ColumnSpec, TableSpec } from "../../connector/engine/tables/design
 import { ConfigError } from "../../spec/parse.ts";
 import type { Destination, Pipeline, WindowConfig } from "../../spec/pipeline.ts";
 import type { Stream } from "../sources/stream.ts";
+import type { Stages } from "../stages/staged-reader.ts";
 import { type FoundTable, hasDefault, openColumns } from "./found-table.ts";
 import { isInferable } from "./inference.ts";
 import { type Change, type Column, DELETED_AT, ROW_ID } from "./mapping.ts";
@@ -35,6 +36,7 @@ export class StreamPlan {
   readonly table: TableName;
   readonly destination: Destination;
   readonly window: WindowConfig | undefined;
+  readonly stages: Stages;
   readonly key: string[];
 
   private constructor(
@@ -46,7 +48,9 @@ export class StreamPlan {
     this.destination = pipeline.destination;
     this.live = tableOf(pipeline, stream);
     this.table = staging ?? this.live;
-    this.window = pipeline.sources.find(({ name }) => name === stream.source)?.dedup;
+    const source = pipeline.sources.find(({ name }) => name === stream.source);
+    this.window = source?.dedup;
+    this.stages = { filter: source?.filter, transform: pipeline.transform, deletedField: stream.deletedField };
     this.key = stream.key;
   }
 

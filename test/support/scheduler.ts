@@ -141,6 +141,25 @@ export async function kafkaPipeline(context, { topic: topicOptions = {}, ...opti
   };
 }
 
+/** Joins the topics `left` and `right`, by `id` unless the join says otherwise. */
+export async function joinPipeline(context, { topics = {}, ...base } = {}) {
+  needsKafka(context);
+  const [left, right] = await Promise.all([makeTopic(topics.left), makeTopic(topics.right)]);
+  const pipeline = await pipelineFrom(context, () => ({}), {
+    ...base,
+    destination: { table: "events", ...base.destination },
+  });
+  function file(changes = {}) {
+    const part = (name) => ({ ...base[name], ...changes[name] });
+    const source = (name, { broker, name: topic }) => ({ name, kafka: { brokers: [broker], topic }, ...part(name) });
+    const side = (name) => ({ source: name, key: "id", window: "1h", ...part("join")[name] });
+    const join = { ...part("join"), left: side("left"), right: side("right") };
+    const sources = [source("left", left), source("right", right)];
+    return pipeline.file({ ...changes, pipeline: { sources, join, ...changes.pipeline } });
+  }
+  return { ...pipeline, left, right, file, run: (changes) => pipeline.ask("run", file(changes)) };
+}
+
 /** Its source is a folder of the test's own. */
 export async function filePipeline(context, options) {
   const directory = scratchDirectory();

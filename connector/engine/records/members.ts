@@ -25,3 +25,9 @@ export class Members {
     return true;
   }
 }
+
+export function keysOf(input: JsonInput, object: Span): string[] {
+  const keys: string[] = [];
+  for (const members = new Members().open(input, object); members.next(input); ) keys.push(input.text(members.key));
+  return keys;
+}

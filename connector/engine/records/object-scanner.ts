@@ -61,6 +61,14 @@ export class ObjectScanner implements ObjectReader {
     }
   }
 
+  /** Whether any key that nobody asked for has come since the last call, even with null. */
+  takeHasUnwanted(): boolean {
+    const { span } = this.unwanted;
+    const hasAny = span.kind !== Kind.Absent;
+    span.kind = Kind.Absent;
+    return hasAny;
+  }
+
   /** Call `clear` first. The two are apart so that nested scanners are cleared once, with their parent. */
   scan(input: JsonInput, start: number, depth: number): number {
     let previous = this.head;

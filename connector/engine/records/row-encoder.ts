@@ -22,13 +22,15 @@ export interface FieldColumn {
   rules?: Rules;
   /** The server fills the column where the field is absent, or is null and the column cannot be. */
   hasDefault?: boolean;
+  /** Where its value will lie, if the scanner does not find it by its path. */
+  span?: Span;
 }
 
 export interface RowShape {
   fields: readonly FieldColumn[];
   /** The columns of the primary key, in dedupe mode. */
   key: readonly string[];
-  window?: { key: readonly Path[]; timePath?: Path; sameness?: Sameness };
+  window?: { key: readonly Path[]; timePath?: Path; sameness?: Sameness; spanOf?(path: Path): Span };
   /** The field that marks a delete, which the window never drops. */
   deletedPath?: Path;
 }
@@ -72,10 +74,10 @@ export class RowEncoder {
     { fields, key, window, deletedPath }: RowShape,
     readonly scanner = new ObjectScanner(),
   ) {
-    this.columns = fields.map(({ path, type, reading, rules, hasDefault }) => {
+    this.columns = fields.map(({ path, type, reading, rules, hasDefault, span = scanner.field(path) }) => {
       const encoder = new ValueEncoder(parseColumnType(type), reading, rules);
       const givenFrom = !hasDefault ? Kind.Absent : encoder.nullable ? Kind.Null : Kind.False;
-      return { span: scanner.field(path), encoder, givenFrom };
+      return { span, encoder, givenFrom };
     });
     this.marksDefaults = fields.some(({ hasDefault }) => hasDefault);
     this.changedFields = new Int32Array(fields.length);
@@ -84,9 +86,10 @@ export class RowEncoder {
     this.isKey = fields.map(({ name }) => key.includes(name));
     this.keySize = key.length;
 
+    const spanOf = window?.spanOf ?? ((path) => scanner.field(path));
     const keyPart = (path: Path) => {
       const field = fields.find((candidate) => isDeepStrictEqual(candidate.path, path));
-      return { path, span: scanner.field(path), sameness: field ? samenessOf(field) : Sameness.Loose };
+      return { path, span: spanOf(path), sameness: field ? samenessOf(field) : Sameness.Loose };
     };
     const keyPaths = key.flatMap((name) => fields.filter((field) => field.name === name).map(({ path }) => path));
     this.identity = key.length > 0 ? new KeyFingerprint(keyPaths.map(keyPart)) : undefined;
@@ -95,7 +98,7 @@ export class RowEncoder {
       new KeyFingerprint(
         window.key.map(keyPart).map((part) => ({ ...part, sameness: window.sameness ?? part.sameness })),
       );
-    this.time = window?.timePath ? scanner.field(window.timePath) : new Span();
+    this.time = window?.timePath ? spanOf(window.timePath) : new Span();
     this.deleted = deletedPath ? scanner.field(deletedPath) : new Span();
     if (this.identity) this.keyColumns.push({ name: ROW_IDENTITY, type: "String" });
     if (window) this.keyColumns.push({ name: WINDOW_KEY, type: "UInt128" }, { name: WINDOW_TIME, type: "Int64" });

@@ -11,13 +11,14 @@ import type { Stream } from "../stream.ts";
 import { Conversation, type Heard } from "./conversation.ts";
 import { LiveConfig } from "./live-config.ts";
 import { MessageSorter, type Note } from "./message-sorter.ts";
-import { Holding, parcelChunk, unpack } from "./parcels.ts";
+import { Holding, ParcelWriter, parcelChunk, unpack } from "./parcels.ts";
 import { Program } from "./program.ts";
 import { type AirbytePosition, formatStates, NO_STATES, positionWith } from "./states.ts";
 import { findStreamJobs, type StreamJob } from "./stream-jobs.ts";
 
 /** States come as often as every record, so they are made durable together. */
 const DELIVERY_MS = 500;
+const SAMPLE_BYTES = 2 ** 14;
 
 /**
  * Runs an Airbyte source. It sends again all that follows its last state, so records wait in the inbox until a state
@@ -73,6 +74,7 @@ export class AirbyteSource implements Source {
   }
 
   async *read(from: unknown, { streams }: Reading): AsyncGenerator<Chunk> {
+    if (!this.options.inbox) return yield* this.sample(streams);
     this.position = (from as AirbytePosition | undefined) ?? this.position;
     await this.inbox.dropUndelivered();
     const hadEnded = yield* this.drain(streams);
@@ -82,6 +84,19 @@ export class AirbyteSource implements Source {
         streams.has(stream.id) && !(hadEnded && !isIncremental && stream.mode === "append"),
     );
     if (jobs.length > 0) yield* this.sync(jobs, streams);
+  }
+
+  /** The first records of one stream, from its start. */
+  private async *sample(streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
+    const { name, configured, stream } = this.jobs.find(({ stream }) => streams.has(stream.id)) as StreamJob;
+    const writer = new ParcelWriter();
+    const catalog = JSON.stringify({ streams: [configured] });
+    for await (const heard of (await this.converse("read")).hear(this.program, { catalog })) {
+      for (const message of heard)
+        if (message.type === "RECORD" && message.stream === name) writer.add(message.data, message.emittedAtMs);
+      if (writer.size >= SAMPLE_BYTES) break;
+    }
+    yield parcelChunk(stream.id, writer.take(), { source: this.source.name, positionAt: () => undefined });
   }
 
   /** Gives what the inbox has. Returns whether that was the end of a read. */

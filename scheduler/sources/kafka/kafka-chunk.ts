@@ -23,6 +23,8 @@ export interface ChunkLabel {
   topic: string;
   topicId: string | undefined;
   isReplayable: boolean;
+  /** A join has to hear after each fetch that its side is idle. It never replays, so its order may depend on the clock. */
+  isJoined?: boolean;
 }
 
 const RECORDS_MAX = 4096;
@@ -43,7 +45,7 @@ function writeNextAsString(varints: Varints, out: ByteWriter): void {
 }
 
 const comesBefore = (a: PartitionReader, b: PartitionReader) =>
-  a.timeMs < b.timeMs || (a.timeMs === b.timeMs && a.partition < b.partition);
+  a.orderMs < b.orderMs || (a.orderMs === b.orderMs && a.partition < b.partition);
 
 function siftDown(heap: PartitionReader[]): void {
   const moving = heap[0];
@@ -69,9 +71,11 @@ export class KafkaChunk implements Chunk {
   readonly starts: Int32Array;
   readonly ends: Int32Array;
   readonly timesMs: Float64Array;
+  /** If the topic has nothing after these records, when that was last so. */
+  readonly caughtUpAtMs: number | undefined;
   private readonly keysAt: Int32Array;
-  private readonly partitions: Int32Array;
-  private readonly offsets: Float64Array;
+  readonly partitions: Int32Array;
+  readonly offsets: Float64Array;
   private readonly endOffsets: number[];
 
   constructor(
@@ -92,6 +96,8 @@ export class KafkaChunk implements Chunk {
     );
     this.merge(heap);
     this.endOffsets = readers.map(({ position }) => position);
+    const isCaughtUp = readers.every(({ hasHead, isBehind }) => !hasHead && !isBehind);
+    this.caughtUpAtMs = isCaughtUp ? Math.min(...readers.map(({ endAtMs }) => endAtMs)) : undefined;
     this.stream = label.source;
     this.origin = {
       source: label.source,

@@ -4,7 +4,7 @@ import { SourceGapError } from "../../errors.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { GroupMirror } from "./group-mirror.ts";
-import type { KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
+import type { KafkaChunk, KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
 import type { TopicState } from "./kafkajs.ts";
 import { PartitionReader } from "./partition-reader.ts";
 import { Edge, Topic } from "./topic.ts";
@@ -63,7 +63,7 @@ export class KafkaSource implements Source {
     return starts.map((start, partition) => offsets[partition] ?? start);
   }
 
-  async *read(from: unknown, { isBounded }: Reading): AsyncGenerator<Chunk> {
+  async *read(from: unknown, { isBounded, isJoined }: Reading): AsyncGenerator<KafkaChunk> {
     const { topic } = this.config;
     const state = await this.topic.describe();
     checkSameTopic(topic, this.own(from)?.topicId, state);
@@ -80,7 +80,7 @@ export class KafkaSource implements Source {
     const isReplayable = !(await this.topic.mayBeCompacted());
     this.reader = new TopicReader(
       this.topic,
-      { source: this.stream.id, topic, topicId: state.id, isReplayable },
+      { source: this.stream.id, topic, topicId: state.id, isReplayable, isJoined },
       state,
       partitions,
       !isBounded,

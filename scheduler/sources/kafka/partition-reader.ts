@@ -24,6 +24,9 @@ const enum Attribute {
   IsControl = 0x20,
 }
 
+/** A record that is further ahead than this has a wrong time. */
+export const FAR_FUTURE_MS = 86_400_000;
+
 const readInt64 = (bytes: Buffer, at: number) => bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
 const NO_INPUT = new JsonInput(Buffer.alloc(0));
 
@@ -33,6 +36,10 @@ export class PartitionReader {
   fetchOffset: number;
   /** Where the committed records end, as last heard. */
   end = Number.POSITIVE_INFINITY;
+  /** When it asked for `end`. */
+  endAtMs = 0;
+  /** A head from after this time is not held back until the other partitions reach it. */
+  farMs = Number.POSITIVE_INFINITY;
   /** Nothing from here on is given out. */
   limit = Number.POSITIVE_INFINITY;
   bufferedBytes = 0;
@@ -40,6 +47,8 @@ export class PartitionReader {
   hasHead = false;
   offset = 0.5;
   timeMs = 0.5;
+  /** The time by which the head is merged. */
+  orderMs = 0.5;
   input = NO_INPUT;
   keyAt = 0;
   valueStart = 0;
@@ -130,6 +139,7 @@ export class PartitionReader {
       this.valueEnd = valueLength < 0 ? -1 : varints.at + valueLength;
       varints.at = recordEnd;
     } while (this.offset < this.start);
+    this.orderMs = this.timeMs > this.farMs ? 0 : this.timeMs;
     this.hasHead = true;
   }
 

@@ -3,7 +3,7 @@ import { OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import { SourceGapError } from "../../errors.ts";
 import { type ChunkLabel, KafkaChunk } from "./kafka-chunk.ts";
 import type { TopicState } from "./kafkajs.ts";
-import { PartitionReader } from "./partition-reader.ts";
+import { FAR_FUTURE_MS, PartitionReader } from "./partition-reader.ts";
 import { Edge, type Topic } from "./topic.ts";
 
 const ROUND_BYTES = 4 * 2 ** 20;
@@ -41,6 +41,7 @@ export async function describeGap(
 /** Fetches in rounds from all of a topic's partitions, and merges what comes. */
 export class TopicReader {
   private round: ReturnType<Topic["fetch"]> | undefined;
+  private roundAtMs = 0;
   private stuckSinceMs: number | undefined;
 
   /** `follows` says that partitions added later are read too, from their start. */
@@ -61,7 +62,7 @@ export class TopicReader {
         reported = this.positions();
         yield chunk;
       }
-      if (reported !== this.positions()) {
+      if (reported !== this.positions() || this.label.isJoined) {
         reported = this.positions();
         yield chunk;
       }
@@ -88,6 +89,7 @@ export class TopicReader {
     const maxWaitTime = !isLive ? 0 : new Set(this.state.leaders).size === 1 ? 2000 : 200;
     const partitions = wanting.map(({ partition, fetchOffset }) => ({ partition, fetchOffset, maxBytes }));
     const fetch = () => this.topic.fetch(this.state, { partitions, maxBytes: ROUND_BYTES, maxWaitTime });
+    this.roundAtMs = Date.now();
     const round = isLive ? sleep(LIVE_ROUND_MS).then(fetch) : fetch();
     // It is awaited later, or never.
     round.catch(() => {});
@@ -108,6 +110,8 @@ export class TopicReader {
       if (answer.isOutOfRange)
         throw await describeGap(this.topic, this.label.topic, reader.partition, reader.fetchOffset);
       const { fetchOffset } = reader;
+      reader.endAtMs = this.roundAtMs;
+      if (this.label.isJoined) reader.farMs = Date.now() + FAR_FUTURE_MS;
       reader.add(
         this.partitions.length > SHARING_PARTITIONS_MAX ? { ...answer, bytes: Buffer.from(answer.bytes) } : answer,
       );

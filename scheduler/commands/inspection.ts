@@ -1,0 +1,66 @@
+import type { Knex } from "knex";
+import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
+import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import { openSource } from "../sources/open-source.ts";
+import type { Source } from "../sources/source.ts";
+import { ensurePipeline, findPipeline, type PipelineRow, positionIn } from "../store/pipelines.ts";
+import { vaultOf } from "../store/source-secrets.ts";
+import type { SchemaContext } from "../tables/stream-schema.ts";
+import type { Call } from "./call.ts";
+
+const NEW_PIPELINE_ID = "00000000-0000-0000-0000-000000000000";
+const PATIENCE_MS = 60_000;
+
+/** Opens the parts of a pipeline for a look that loads nothing, and waits through no outage. */
+export class Inspection {
+  private constructor(
+    private readonly call: Call,
+    readonly pipeline: Pipeline,
+    private readonly db: Knex | undefined,
+    readonly row: PipelineRow | undefined,
+  ) {}
+
+  static async open(call: Call, pipeline: Pipeline, db: Knex | undefined): Promise<Inspection> {
+    // A source may rotate its token in any command, and the new one needs a place.
+    const find = pipeline.sources.some(({ airbyte }) => airbyte) ? ensurePipeline : findPipeline;
+    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)));
+  }
+
+  /** The caller closes it. */
+  connect(): Promise<ClickHouse> {
+    const { host, signal } = this.call;
+    const { clickhouse } = this.pipeline.destination;
+    const impatient =
+      clickhouse === "embedded"
+        ? clickhouse
+        : {
+            ...clickhouse,
+            timeouts: { ...clickhouse.timeouts, outage: Math.min(clickhouse.timeouts.outage, PATIENCE_MS) },
+          };
+    return host.connect(impatient, { graceMs: 0, warn: host.log.warn, signal });
+  }
+
+  async withSource<Result>(
+    config: SourceConfig,
+    work: (source: Source, position: unknown) => Promise<Result>,
+  ): Promise<Result> {
+    const { db, row } = this;
+    const { log, secrets } = this.call.host;
+    const vault = db && row && vaultOf(db, secrets, row.id, config.name);
+    const source = await openSource(this.pipeline, config, { log, graceMs: 0, vault });
+    return work(source, row && positionIn(row.progress, config.name)).finally(() => source.close?.());
+  }
+
+  schemaContext(db: Knex, server: ClickHouse): SchemaContext {
+    const { row } = this;
+    const isFresh = Object.keys(row?.progress.positions ?? {}).length === 0;
+    return {
+      server,
+      db,
+      log: this.call.host.log,
+      isFresh,
+      pipelineId: row?.id ?? NEW_PIPELINE_ID,
+      onSchemaChange() {},
+    };
+  }
+}

@@ -1,0 +1,102 @@
+import { closest, distance } from "fastest-levenshtein";
+import type { SourceConfig } from "../../spec/pipeline.ts";
+import type { TransformConfig } from "../../spec/stages.ts";
+import { compileExpression } from "../expressions/expression.ts";
+import { RecordReader } from "../sources/record-reader.ts";
+import { type Chunk, isMetaField, type Remark } from "../sources/source.ts";
+import type { Stream } from "../sources/stream.ts";
+import type { Stages } from "../stages/staged-reader.ts";
+import { renamed } from "../stages/transformed-stream.ts";
+import { trace } from "./trace.ts";
+
+const RECORDS_MAX = 1000;
+const DEPTH_MAX = 8;
+
+/** A field that the file names, and where. */
+export interface Mention {
+  field: string;
+  place: string;
+}
+
+const inExpression = (text: string, place: string): Mention[] =>
+  compileExpression(text, new RecordReader()).fields.map(({ name, position }) => ({
+    field: name,
+    place: `${place}, at position ${position + 1},`,
+  }));
+
+const inList = (fields: string[], place: string): Mention[] => fields.map((field) => ({ field, place }));
+
+export const mentionsOfSource = ({ filter, dedup }: SourceConfig, joinKey: string[] = []): Mention[] => [
+  ...(filter ? inExpression(filter, "the filter") : []),
+  ...inList(dedup?.key.concat(dedup.time_field ?? []) ?? [], "dedup"),
+  ...inList(joinKey, "the join's key"),
+];
+
+export function mentionsOfTransform(transform: TransformConfig): Mention[] {
+  const { set, rename, drop, select = [] } = transform;
+  const isIn = (names: string[], field: string) => names.some((name) => `${field}.`.startsWith(`${name}.`));
+  const made = [...Object.keys(set).map((name) => renamed(transform, name)), ...Object.values(rename)];
+  return [
+    ...Object.entries(set).flatMap(([name, text]) => inExpression(text, `set.${name}`)),
+    ...inList(
+      Object.keys(rename).filter((field) => !isIn(Object.keys(set), field)),
+      "rename",
+    ),
+    ...inList(
+      drop.filter((field) => !isIn(made, field)),
+      "drop",
+    ),
+    ...inList(
+      select.filter((field) => !isIn(made, field)),
+      "select",
+    ),
+  ];
+}
+
+function addPaths(value: unknown, stem: string, depth: number, paths: Set<string>): void {
+  if (Array.isArray(value)) for (const item of value) addPaths(item, stem, depth, paths);
+  else if (value instanceof Object && depth < DEPTH_MAX) {
+    for (const [key, member] of Object.entries(value)) {
+      paths.add(stem + key);
+      addPaths(member, `${stem}${key}.`, depth + 1, paths);
+    }
+  }
+}
+
+/** The fields, nested ones too, that a catalog states or some records have. A catalog's end in a dot too, for all that they hold. */
+export function fieldsIn({ declared }: Pick<Stream, "declared">, chunk: Chunk | undefined): string[] {
+  const paths = new Set(declared?.flatMap(({ name }) => [name, `${name}.`]));
+  const reader = new RecordReader();
+  for (let index = 0; chunk && index < Math.min(chunk.count, RECORDS_MAX); index++) {
+    if (chunk.ends[index] >= 0 && reader.read(chunk, index) === undefined)
+      addPaths(JSON.parse(reader.input.source(reader.record)), "", 0, paths);
+  }
+  return [...paths];
+}
+
+/** A name that is nearly that of a field is taken for a mistake. Any other may just be rare. */
+export function unknownFields(mentions: Mention[], known: string[], hinted: string[]): Remark[] {
+  const names = known.filter((name) => !name.endsWith("."));
+  const isKnown = (field: string) =>
+    isMetaField(field) ||
+    hinted.includes(field) ||
+    known.some((name) => name === field || (name.endsWith(".") && field.startsWith(name)));
+  return (names.length === 0 ? [] : mentions.filter(({ field }) => !isKnown(field))).map(({ field, place }): Remark => {
+    const near = names.find((name) => name.toLowerCase() === field.toLowerCase()) ?? closest(field, names);
+    const message = `${place} names "${field}", which none of the next records has.`;
+    return distance(near.toLowerCase(), field.toLowerCase()) <= Math.min(2, field.length / 3)
+      ? { level: "error", message: `${message} Did you mean "${near}"? If it is right, list it under \`fields\`.` }
+      : { level: "warning", message };
+  });
+}
+
+/** What the filter and the transform fail on among some records. */
+export function stageFailures(chunk: Chunk, stages: Stages): Remark[] {
+  const [source, ...views] = trace(chunk, RECORDS_MAX, "", stages, undefined).views;
+  return views.flatMap(({ records }): Remark[] => {
+    const failed = records.filter(({ dropped }) => dropped?.startsWith("a dead letter"));
+    if (failed.length === 0) return [];
+    const message = `${failed.length} of the next ${source.records.length} records would fail. That at ${failed[0].position} would be ${failed[0].dropped}`;
+    return [{ level: failed.length === records.length ? "error" : "warning", message }];
+  });
+}

@@ -1,0 +1,126 @@
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { copyFrame, endOf, Frame, idOf, Role, roleOf, setRole, timeOf } from "./frame.ts";
+import { KeyIndex, NO_FRAME } from "./key-index.ts";
+import { TimeHeap } from "./time-heap.ts";
+
+/** Of the budget. The rest is for the indexes. */
+const ARENA_SHARE = 3 / 4;
+/** Of the arena. With more held, it would be compacted all the time. */
+const HELD_SHARE = 3 / 4;
+const NO_FRAMES: readonly number[] = [];
+
+/** The latest right record of each key, and the left records that wait, as frames in one buffer. */
+export class JoinMemory {
+  readonly arena: ByteWriter;
+  readonly heldBytesMax: number;
+  private readonly arenaBytesMax: number;
+  private readonly rights: KeyIndex;
+  /** The newest of each key, which leads to those before it. */
+  private readonly lefts: KeyIndex;
+  private readonly waiting = new TimeHeap();
+  private goneBytes = 0;
+  /** The frames from here on have not been stored. */
+  private storedEnd = 0;
+  private goneIds: number[] = [];
+
+  constructor(budgetBytes: number) {
+    this.arenaBytesMax = Math.floor(budgetBytes * ARENA_SHARE);
+    this.heldBytesMax = this.arenaBytesMax * HELD_SHARE;
+    // Pages take memory only once they are written.
+    this.arena = new ByteWriter(this.arenaBytesMax);
+    this.rights = new KeyIndex(this.arena);
+    this.lefts = new KeyIndex(this.arena);
+  }
+
+  rightOf(view: DataView, at: number): number {
+    return this.rights.get(view, at);
+  }
+
+  /** The waiting records with a frame's key, in order of arrival. */
+  waitingFor(view: DataView, at: number): readonly number[] {
+    const newest = this.lefts.get(view, at);
+    if (newest === NO_FRAME) return NO_FRAMES;
+    const own = this.arena.view;
+    const found: number[] = [];
+    for (let frame = newest, later = newest; frame !== NO_FRAME; ) {
+      const earlier = own.getInt32(frame + Frame.Earlier, true);
+      if (roleOf(own, frame) === Role.Left) {
+        found.push(frame);
+        later = frame;
+      } else own.setInt32(later + Frame.Earlier, earlier, true);
+      frame = earlier - 1;
+    }
+    return found.length > 1 ? found.sort((a, b) => idOf(own, a) - idOf(own, b)) : found;
+  }
+
+  /** The caller removes what it is given. */
+  nextWaitingUpTo(timeMs: number): number {
+    while (this.waiting.earliestMs <= timeMs) {
+      const frame = this.waiting.pop();
+      if (roleOf(this.arena.view, frame) === Role.Left) return frame;
+    }
+    return NO_FRAME;
+  }
+
+  keep(view: DataView, at: number, id: number): void {
+    const { arena } = this;
+    const frame = arena.length;
+    copyFrame(view, at, arena);
+    arena.view.setFloat64(frame + Frame.Id, id, true);
+    this.index(frame);
+  }
+
+  private index(frame: number): void {
+    const { view } = this.arena;
+    if (roleOf(view, frame) === Role.Left) {
+      view.setInt32(frame + Frame.Earlier, this.lefts.set(frame) + 1, true);
+      this.waiting.push(timeOf(view, frame), frame);
+      return;
+    }
+    const other = this.rights.set(frame);
+    if (other === NO_FRAME) return;
+    const isLate = timeOf(view, frame) < timeOf(view, other);
+    if (isLate) this.rights.set(other);
+    this.remove(isLate ? frame : other);
+  }
+
+  remove(frame: number): void {
+    const { view } = this.arena;
+    if (frame < this.storedEnd && roleOf(view, frame) === Role.Left) this.goneIds.push(idOf(view, frame));
+    setRole(view, frame, Role.None);
+    this.goneBytes += endOf(view, frame) - frame;
+  }
+
+  /** What has changed since the last call: the frames from `from` on that are still held, and the left ones that are gone. */
+  takeChanges(): { from: number; goneIds: number[] } {
+    const changes = { from: this.storedEnd, goneIds: this.goneIds };
+    this.storedEnd = this.arena.length;
+    this.goneIds = [];
+    return changes;
+  }
+
+  /** Says whether `bytes` more fit. Call it with no changes pending. */
+  makeRoom(bytes: number, rightsFromMs: number): boolean {
+    const { arena } = this;
+    const isFull = arena.length + bytes > this.arenaBytesMax;
+    if (isFull || this.goneBytes * 2 > arena.length + bytes) this.compact(rightsFromMs);
+    return !isFull || (arena.length <= this.heldBytesMax && arena.length + bytes <= this.arenaBytesMax);
+  }
+
+  /** Closes the gaps in the arena, and indexes all that it has. Frames that are loaded into it need that too. */
+  compact(rightsFromMs: number): void {
+    const { arena } = this;
+    const { view, bytes, length } = arena;
+    for (const index of [this.rights, this.lefts, this.waiting]) index.clear();
+    arena.length = this.goneBytes = 0;
+    for (let at = 0, end = 0; at < length; at = end) {
+      end = endOf(view, at);
+      const role = roleOf(view, at);
+      if (role === Role.None || (role === Role.Right && timeOf(view, at) < rightsFromMs)) continue;
+      const frame = arena.claim(end - at);
+      if (frame < at) bytes.copyWithin(frame, at, end);
+      this.index(frame);
+    }
+    this.storedEnd = arena.length;
+  }
+}

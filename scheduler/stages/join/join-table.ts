@@ -1,0 +1,69 @@
+import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts";
+import { qualified, type TableName } from "../../../connector/engine/clickhouse/sql.ts";
+import { designTable } from "../../../connector/engine/tables/design.ts";
+import { Site } from "../../../connector/engine/tables/site.ts";
+import { applyChange, STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
+
+/** A table of a join's. Each row says which segment it is from, and which attempt at that segment. */
+export class JoinTable {
+  readonly name: string;
+
+  private constructor(
+    readonly site: Site,
+    readonly table: TableName,
+  ) {
+    this.name = qualified(table);
+  }
+
+  /** `columns` are names with their types. */
+  static async open(
+    server: ClickHouse,
+    table: TableName,
+    columns: Record<string, string>,
+    partitionBy?: string,
+  ): Promise<JoinTable> {
+    const { site } = await applyChange(server, table, async () => {
+      const site = await Site.open(server, table.database);
+      const all = Object.entries({ segment: "UInt64", attempt: "UInt64", ...columns });
+      const layout = { key: [], version: [], windowed: false, renamed: [], partitionBy };
+      const spec = { table, rowId: "segment", defaultOrder: ["segment"], layout };
+      const definition = designTable(
+        { ...spec, columns: all.map(([name, type]) => ({ name, type })) },
+        undefined,
+        site,
+        0,
+      );
+      // Its rows live for seconds, and compressing them would take longer than all else that the server does for them.
+      for (const column of partitionBy ? definition.columns : [])
+        if (column.type === "String") column.clauses = "CODEC(NONE)";
+      return {
+        site,
+        steps: (await site.find(table)) ? [] : [...site.createDatabase(), ...site.create(table, definition)],
+      };
+    });
+    return new JoinTable(site, table);
+  }
+
+  rows<Row>(sql: string): Promise<Row[]> {
+    const { server } = this.site;
+    return server.retrying(() => server.rows<Row>(sql, { settings: STEP_SETTINGS }));
+  }
+
+  /** Safe to repeat, since whoever reads takes one of equal rows. */
+  insert(sql: string, rows: Buffer, beforeSend: () => void): Promise<void> {
+    const { server } = this.site;
+    return server.retrying(() => {
+      beforeSend();
+      return server.insert(`INSERT INTO ${this.name} ${sql} FORMAT RowBinary`, rows, {
+        settings: STEP_SETTINGS,
+        exclusiveTo: this.table,
+      });
+    });
+  }
+
+  async alter(changes: string[]): Promise<void> {
+    const { server } = this.site;
+    for (const sql of this.site.alter(this.table, changes))
+      await server.retrying(() => server.command(sql as string, { settings: { mutations_sync: 0 } }));
+  }
+}

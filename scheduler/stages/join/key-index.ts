@@ -1,0 +1,66 @@
+import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+
+export const NO_FRAME = -1;
+
+/** Finds a frame of `arena` by its key. */
+export class KeyIndex {
+  /** Pairs of hash and offset + 1, so that a miss never touches the arena. */
+  private slots = new Int32Array(2 * 1024);
+  private size = 0;
+
+  constructor(private readonly arena: ByteWriter) {}
+
+  private slotOf(view: DataView, at: number): number {
+    const { slots } = this;
+    const own = this.arena.view;
+    const mask = slots.length - 1;
+    const hash = view.getInt32(at, true);
+    for (let slot = (hash << 1) & mask; ; slot = (slot + 2) & mask) {
+      const frame = slots[slot + 1] - 1;
+      if (
+        frame === NO_FRAME ||
+        (slots[slot] === hash &&
+          own.getInt32(frame + 4, true) === view.getInt32(at + 4, true) &&
+          own.getInt32(frame + 8, true) === view.getInt32(at + 8, true) &&
+          own.getInt32(frame + 12, true) === view.getInt32(at + 12, true))
+      )
+        return slot;
+    }
+  }
+
+  /** The frame that has the key of the one at `at` in `view`. */
+  get(view: DataView, at: number): number {
+    return this.slots[this.slotOf(view, at) + 1] - 1;
+  }
+
+  /** Returns the frame that had its key before. */
+  set(frame: number): number {
+    if (this.size * 4 >= this.slots.length) this.grow();
+    const { view } = this.arena;
+    const slot = this.slotOf(view, frame);
+    const before = this.slots[slot + 1] - 1;
+    if (before === NO_FRAME) this.size++;
+    this.slots[slot] = view.getInt32(frame, true);
+    this.slots[slot + 1] = frame + 1;
+    return before;
+  }
+
+  private grow(): void {
+    const old = this.slots;
+    const slots = new Int32Array(old.length * 2);
+    const mask = slots.length - 1;
+    for (let from = 0; from < old.length; from += 2) {
+      if (old[from + 1] === 0) continue;
+      let to = (old[from] << 1) & mask;
+      while (slots[to + 1] !== 0) to = (to + 2) & mask;
+      slots[to] = old[from];
+      slots[to + 1] = old[from + 1];
+    }
+    this.slots = slots;
+  }
+
+  clear(): void {
+    this.slots.fill(0);
+    this.size = 0;
+  }
+}

@@ -1,0 +1,78 @@
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { type JsonInput, Kind, Span } from "../../../connector/engine/records/json-input.ts";
+import { keysOf } from "../../../connector/engine/records/members.ts";
+import { ObjectScanner } from "../../../connector/engine/records/object-scanner.ts";
+import type { JoinConfig } from "../../../spec/pipeline.ts";
+import type { Log } from "../../log.ts";
+import { COLUMNS_MAX } from "../../tables/mapping.ts";
+
+/** A right field's name in the joined record. Nothing for a key that both sides have under one name. */
+export function joinedName({ left, right }: JoinConfig, field: string, isTaken: (name: string) => boolean) {
+  if (!right.prefix && right.key.some((key, index) => key === field && left.key[index] === field)) return undefined;
+  let name = (right.prefix ?? "") + field;
+  while (isTaken(name)) name = `${right.source}_${name}`;
+  return name;
+}
+
+/** Writes a right record's fields after those of a left one. A name clashes if any left record has had it. */
+export class RightFields {
+  private scanner = new ObjectScanner();
+  private names = new Map<string, string | undefined>();
+  private fields: { span: Span; lead: ByteWriter }[] = [];
+  private leftCount = 0;
+
+  constructor(
+    private readonly config: JoinConfig,
+    private readonly leftNames: ReadonlySet<string>,
+    private readonly log: Log,
+  ) {}
+
+  write(input: JsonInput, start: number, out: ByteWriter): void {
+    if (!this.scan(input, start) || this.leftCount !== this.leftNames.size) {
+      const record = new Span();
+      input.scan(start, record, 0);
+      this.learn(keysOf(input, record));
+      this.scan(input, start);
+    }
+    const { fields } = this;
+    for (let index = 0; index < fields.length; index++) {
+      const { span, lead } = fields[index];
+      if (span.kind === Kind.Absent) continue;
+      out.append(lead);
+      out.copy(input.view, span.start, span.end);
+    }
+  }
+
+  /** Says whether it knows all of the record's names. */
+  private scan(input: JsonInput, start: number): boolean {
+    const { scanner } = this;
+    scanner.clear();
+    scanner.scan(input, start, 0);
+    return !scanner.takeHasUnwanted();
+  }
+
+  private learn(keys: string[]): void {
+    const { config, leftNames, names: before } = this;
+    const known = new Set([...(before.size < COLUMNS_MAX ? before.keys() : []), ...keys]);
+    const prefix = config.right.prefix ?? "";
+    const plain = new Set([...known].map((field) => prefix + field));
+    this.scanner = new ObjectScanner();
+    this.names = new Map();
+    this.fields = [];
+    this.leftCount = leftNames.size;
+    for (const field of known) {
+      const name = joinedName(
+        config,
+        field,
+        (name) => leftNames.has(name) || (name !== prefix + field && plain.has(name)),
+      );
+      const span = this.scanner.field([field]);
+      this.names.set(field, name);
+      if (name === undefined) continue;
+      plain.add(name);
+      this.fields.push({ span, lead: new ByteWriter(0).text(`,${JSON.stringify(name)}:`) });
+      if (before.has(field) && before.get(field) !== name)
+        this.log.warn(`The field ${field} of ${config.right.source} now clashes with another, and goes on as ${name}.`);
+    }
+  }
+}

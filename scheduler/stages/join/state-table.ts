@@ -1,0 +1,148 @@
+import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts";
+import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
+import { tableClaims } from "../../../connector/engine/dedup/table-claims.ts";
+import type { ClaimStore } from "../../../connector/engine/dedup/window.ts";
+import { Claim } from "../../../connector/engine/dedup/window-index.ts";
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { WINDOW_KEY, WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
+import { STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
+import { copyFrame, endOf, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
+import type { JoinMemory } from "./join-memory.ts";
+import { JoinTable } from "./join-table.ts";
+import type { SegmentId } from "./outbox.ts";
+
+const COLUMNS = {
+  role: "UInt8",
+  [WINDOW_KEY]: "UInt128",
+  [WINDOW_TIME]: "Int64",
+  id: "UInt64",
+  size: "UInt32",
+  frame: "String",
+};
+const INPUT = Object.entries(COLUMNS).map((column) => column.join(" "));
+export const CLAIM_ROLES = [Role.LeftClaim, Role.RightClaim];
+/** So many of a side's latest claims tell how far its time has come. */
+const WATERMARK_CLAIMS = 1000;
+
+/** SQL conditions that pick among the right records and the waiting ones. */
+export interface Pick {
+  rights: string;
+  lefts: string;
+}
+
+function writeNote(role: Role, id: number, out: ByteWriter, claims?: DataView, at = 0): void {
+  out.byte(role);
+  if (claims) out.copyWords(claims, at, Claim.Bytes);
+  else out.zeros(Claim.Bytes);
+  out.int64(id);
+  out.zeros(5);
+}
+
+/** A segment's rows: what has changed in `memory`, and each side's claims. */
+export function changesOf(memory: JoinMemory, claims: readonly Buffer[]): Buffer {
+  const { from, goneIds } = memory.takeChanges();
+  const { view, length } = memory.arena;
+  const out = new ByteWriter(2 ** 16);
+  writeNote(Role.Segment, 0, out);
+  for (let at = from; at < length; at = endOf(view, at)) {
+    if (roleOf(view, at) === Role.None) continue;
+    out.byte(roleOf(view, at));
+    out.copyWords(view, at, 16);
+    out.int64(timeOf(view, at));
+    out.int64(idOf(view, at));
+    out.int32(endOf(view, at) - at);
+    out.varint(endOf(view, at) - at);
+    copyFrame(view, at, out);
+  }
+  for (const id of goneIds) writeNote(Role.Gone, id, out);
+  for (const [hand, bytes] of claims.entries()) {
+    const claimsView = viewOf(bytes);
+    for (let at = 0; at < bytes.length; at += Claim.Bytes) writeNote(CLAIM_ROLES[hand], 0, out, claimsView, at);
+  }
+  return out.written();
+}
+
+/** A join's state in ClickHouse. Rows are only added. Of each segment, those of its last attempt count. */
+export class StateTable {
+  private constructor(private readonly table: JoinTable) {}
+
+  static async open(server: ClickHouse, table: TableName): Promise<StateTable> {
+    return new StateTable(await JoinTable.open(server, table, COLUMNS));
+  }
+
+  write([segment, attempt]: SegmentId, changes: Buffer, beforeSend: () => void): Promise<void> {
+    return this.table.insert(`SELECT ${segment}, ${attempt}, * FROM input('${INPUT}')`, changes, beforeSend);
+  }
+
+  private countsUpTo(segment: number): string {
+    return `(segment, attempt) GLOBAL IN (SELECT segment, max(attempt) FROM ${this.table.name} WHERE role = ${Role.Segment} AND segment <= ${segment} GROUP BY segment)`;
+  }
+
+  claims(hand: number, upTo: () => number): ClaimStore {
+    const { site, table } = this.table;
+    return tableClaims(site.server, table, () => `role = ${CLAIM_ROLES[hand]} AND ${this.countsUpTo(upTo())}`);
+  }
+
+  /** The picked records that are held after a segment. */
+  private held(segment: number, { rights, lefts }: Pick, columns: string): string {
+    const from = `FROM ${this.table.name} WHERE ${this.countsUpTo(segment)}`;
+    const latest = `SELECT argMax(id, (${WINDOW_TIME}, id)) ${from} AND role = ${Role.Right} AND (${rights}) GROUP BY ${WINDOW_KEY}`;
+    const gone = `SELECT id ${from} AND role = ${Role.Gone}`;
+    return `SELECT id, ${columns} ${from} AND (role = ${Role.Right} AND id GLOBAL IN (${latest})
+      OR role = ${Role.Left} AND (${lefts}) AND id GLOBAL NOT IN (${gone})) LIMIT 1 BY id`;
+  }
+
+  async measure(segment: number, pick: Pick) {
+    const [size] = await this.table.rows<{ bytes: number; lefts: number; firstLeftId: number }>(
+      `SELECT toFloat64(sum(size)) AS bytes, toFloat64(countIf(role = ${Role.Left})) AS lefts,
+        toFloat64(minIf(id, role = ${Role.Left})) AS firstLeftId FROM (${this.held(segment, pick, "role, size")})`,
+    );
+    return size;
+  }
+
+  /** Puts the picked records in place of what `memory` has: all, or the first `countMax`. */
+  async load(segment: number, pick: Pick, memory: JoinMemory, countMax?: number): Promise<void> {
+    const { server } = this.table.site;
+    const page = countMax === undefined ? "" : `ORDER BY id LIMIT ${countMax}`;
+    const sql = `SELECT frame FROM (${this.held(segment, pick, "frame")}) ${page} FORMAT RawBLOB`;
+    await server.retrying(async () => {
+      memory.arena.length = 0;
+      for await (const piece of await server.read(sql, { settings: STEP_SETTINGS })) memory.arena.copyBytes(piece);
+    });
+    memory.compact(Number.NEGATIVE_INFINITY);
+  }
+
+  /**
+   * Deletes what no segment after a committed one needs. `claimsKeptMs` is by hand. A note that something is gone, or was
+   * superseded, is deleted only once the rows that it speaks of are.
+   */
+  async sweep(segment: number, nextId: number, rightsFromMs: number, claimsKeptMs: number[]): Promise<void> {
+    const { table } = this;
+    const { lefts, firstLeftId } = await this.measure(segment, { rights: "0", lefts: "1" });
+    const watermarks = CLAIM_ROLES.map(
+      (role) => `(SELECT quantileExact(0.05)(${WINDOW_TIME}) FROM (SELECT ${WINDOW_TIME} FROM ${table.name}
+        WHERE role = ${role} AND segment <= ${segment} AND ${WINDOW_KEY} != 0 ORDER BY segment DESC LIMIT ${WATERMARK_CLAIMS}))`,
+    );
+    const [{ leftId, firstSegment, claimsMs }] = await table.rows<{
+      leftId: number;
+      firstSegment: number;
+      claimsMs: number[];
+    }>(
+      `SELECT toFloat64(minIfOrNull(id, role = ${Role.Left})) AS leftId, toFloat64(minIfOrNull(segment, role != ${Role.Segment})) AS firstSegment,
+        [${watermarks.map((sql) => `toFloat64(${sql})`)}] AS claimsMs FROM ${table.name}`,
+    );
+    const spent = [
+      `role = ${Role.Right} AND ${WINDOW_TIME} < ${rightsFromMs}`,
+      `role = ${Role.Left} AND id < ${lefts > 0 ? firstLeftId : nextId}`,
+      `role = ${Role.Gone} AND id < ${leftId ?? nextId}`,
+      `role = ${Role.Segment} AND segment < ${firstSegment ?? segment}`,
+      ...CLAIM_ROLES.map(
+        (role, hand) =>
+          `role = ${role} AND ${WINDOW_TIME} < ${Math.min(claimsMs[hand], Date.now()) - claimsKeptMs[hand]}`,
+      ),
+    ];
+    const where = `WHERE segment <= ${segment} AND (${spent.join(" OR ")})`;
+    if ((await table.rows(`SELECT 1 FROM ${table.name} ${where} LIMIT 1`)).length > 0)
+      await table.alter([`DELETE ${where}`]);
+  }
+}
