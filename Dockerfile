@@ -11,7 +11,7 @@ COPY connector connector
 COPY scheduler scheduler
 COPY migrations migrations
 # Types are checked in CI, where the engines' own types are installed.
-RUN npx tsc --noCheck && npx rolldown -c && npm prune --omit=dev --ignore-scripts
+RUN npm run -s grammar && npx tsc --noCheck && npx rolldown -c && npm prune --omit=dev --ignore-scripts
 
 FROM ${BASE}
 # Airbyte runs a connector as uid 1000, which Node's images have already given to another user.

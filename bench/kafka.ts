@@ -1,14 +1,11 @@
 // `scheduler run` beside ClickHouse's Kafka engine, on one preloaded topic.
-import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import type { Socket } from "node:net";
-import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startKafka } from "../tools/servers.ts";
 import { flags } from "./flags.ts";
 import { measureLive, measureSlowServer } from "./kafka-live.ts";
 import { measure } from "./measure.ts";
+import { produce } from "./produce.ts";
 import { type Job, race, type Timing, timed } from "./race.ts";
 import { recordLines, SHAPES, type Shape, uniqueCount } from "./shapes.ts";
 import { columnsOf, openStand, SCHEDULER } from "./stand.ts";
@@ -42,15 +39,7 @@ async function runEngine(shape: Shape, settings: string): Promise<Timing> {
 }
 
 async function compare(shape: Shape): Promise<void> {
-  const options = ["sticky.partitioning.linger.ms=0", "linger.ms=20", "max.in.flight=1"].flatMap((option) => [
-    "-X",
-    option,
-  ]);
-  const kcat = spawn("kcat", ["-P", "-b", broker, "-t", shape.name, ...options], {
-    stdio: ["pipe", "inherit", "inherit"],
-  });
-  await Promise.all([pipeline(recordLines(shape, Number(flags.seed)), kcat.stdin), once(kcat, "exit")]);
-  const bytes = (kcat.stdin as Socket).bytesWritten / shape.records - 1;
+  const bytes = (await produce(broker, shape.name, recordLines(shape, Number(flags.seed)))) / shape.records - 1;
   const weir = (name: string, more: object, isGiven = false): Job => ({
     name,
     rows: "dedup" in more ? uniqueCount(shape) : shape.records,

@@ -119,7 +119,7 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
   const oldMs = Date.now() - 9 * HOUR_MS;
   await left.sendMessages(at(oldMs, { id: 1 }));
   await right.sendMessages(at(oldMs, { id: 2, n: 2 }));
-  await run();
+  await run({ join: { left: { window: "1d" } } });
   await left.send(range(100, 10).map((id) => ({ id })));
   await right.send([{ id: 4, n: 4 }]);
   await run();

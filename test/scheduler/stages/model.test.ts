@@ -106,7 +106,7 @@ test.for([
       });
 
     let fuse = 0;
-    let run;
+    let run = null;
     const { port } = await startProxy(inject("connection"), async (call) => {
       if (!call.isInsert || --fuse !== 0) return call.forward();
       if (below(2)) await call.forward();

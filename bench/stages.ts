@@ -1,0 +1,60 @@
+// A filter with computed fields, and a join, beside plain ingest of the same topic.
+import { startKafka } from "../tools/servers.ts";
+import { flags } from "./flags.ts";
+import { measure } from "./measure.ts";
+import { produce } from "./produce.ts";
+import { type Job, race } from "./race.ts";
+import { recordLines, SHAPES, type Shape } from "./shapes.ts";
+import { openStand, SCHEDULER } from "./stand.ts";
+
+const USERS = 100_000;
+/** It keeps every record, so that nothing is saved by dropping some. */
+const FILTER = "user_id >= 0 and event != 'no such event'";
+const COMPUTED = { region: "upper(country)", gross: "amount * 1.2", kind: "is_test ? 'test' : 'live'" };
+
+const [stand, kafka] = await Promise.all([openStand(), startKafka()]);
+const { broker } = kafka;
+const sourceOf = (name: string, topic = name) => ({ name, kafka: { brokers: [broker], topic } });
+
+function* eventLines(shape: Shape): Iterable<string> {
+  for (const lines of recordLines(shape, Number(flags.seed)))
+    yield lines.replace(/"user_id":(\d+)/g, (_, id) => `"user_id":${id % USERS}`);
+}
+
+const userLines = Array.from(
+  { length: USERS },
+  (_, id) => `${JSON.stringify({ id, name: `user ${id}`, plan: ["free", "team", "enterprise"][id % 3] })}\n`,
+);
+
+async function compare(title: string, records: number, areUsersFirst: boolean): Promise<void> {
+  const [events, users] = ["events", "users"].map((name) => sourceOf(name, `${name}_${records}`));
+  const sends = [
+    () => produce(broker, users.kafka.topic, userLines),
+    () => produce(broker, events.kafka.topic, eventLines({ ...SHAPES[0], records })),
+  ];
+  for (const send of areUsersFirst ? sends : sends.reverse()) await send();
+  const job = (name: string, more: object): Job => ({
+    name,
+    rows: records,
+    run: async () =>
+      measure(SCHEDULER, ["run", await stand.pipeline(events, { table: "events" }, more)], undefined, stand.environment),
+  });
+  const join = {
+    left: { source: "events", key: "user_id", window: "1h" },
+    right: { source: "users", key: "id", window: "1d" },
+  };
+  const filtered = job("Filter, 3 computed fields", { sources: [{ ...events, filter: FILTER }], transform: { set: COMPUTED } });
+  await race(stand, title, records, [
+    job("Plain ingest", {}),
+    areUsersFirst ? filtered : job("Join, past its budget", { sources: [events, users], join: { ...join, memory_mb: 64 } }),
+    job("Join", { sources: [events, users], join }),
+  ]);
+}
+
+try {
+  const records = Math.round(SHAPES[0].records * Number(flags.scale));
+  if (flags.shape !== "waiting") await compare("Stages, with the users first", records, true);
+  if (flags.shape !== "lookup") await compare("Stages, with every event waiting for its user", records / 8, false);
+} finally {
+  await Promise.all([stand.close(), kafka.stop()]);
+}
