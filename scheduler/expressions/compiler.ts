@@ -192,6 +192,7 @@ export class Compiler {
   }
 
   private chain(base: Node, steps: Step[]): Compiled {
+    this.nodeCount += steps.length;
     if (base.type !== "name") return { run: this.follow(this.compile(base).run, steps) };
     this.readCount++;
     const variable = this.variables.findLast(({ name }) => name === base.name);
@@ -219,7 +220,6 @@ export class Compiler {
   }
 
   private step(step: Step): (value: Value) => Value {
-    this.nodeCount++;
     if (step.type === "member") {
       const key = this.compile(step.key).run;
       return (value) => member(value, key());

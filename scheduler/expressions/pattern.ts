@@ -7,12 +7,11 @@ import { Limit, spend, spendOnText } from "./limits.ts";
 const loadEngine = (): typeof import("re2js") => createRequire(import.meta.url)("re2js");
 
 /** A regular expression that runs in time linear in its text. */
-export class Pattern {
+class Pattern {
   private readonly program: RE2JS;
   readonly size: number;
 
   constructor(readonly source: string) {
-    if (source.length > Limit.PatternLength) fail(`a pattern has more than ${Limit.PatternLength} characters`);
     const engine = loadEngine();
     try {
       this.program = engine.RE2JS.compile(source);
@@ -30,12 +29,21 @@ export class Pattern {
   }
 }
 
-/** For patterns that records bring. The last one is kept, but is paid for each time, so that a replay ends alike. */
+function stepsToCompile(source: string): number {
+  if (source.length > Limit.PatternLength) fail(`a pattern has more than ${Limit.PatternLength} characters`);
+  // To ignore case in a range, the engine visits each of its characters, which takes milliseconds for a wide one.
+  const wideRanges = /\(\?[a-zU]*i/.test(source) ? source.split(/-(?:\\x\{|[^ -~])/).length - 1 : 0;
+  const unicodeClasses = source.split(/\\p/i).length - 1;
+  return source.length * 20 + unicodeClasses * 5000 + wideRanges * 50_000;
+}
+
+/** Records may bring patterns. The last one is kept, but is paid for each time, so that a replay ends alike. */
 export function patternReader(): (source: string) => Pattern {
   let last: Pattern | undefined;
   return (source) => {
+    spend(stepsToCompile(source));
     if (last?.source !== source) last = new Pattern(source);
-    spend(source.length * 200 + last.size * 20);
+    spend(last.size * 20);
     return last;
   };
 }

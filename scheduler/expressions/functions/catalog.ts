@@ -41,7 +41,7 @@ const HINTS: [RegExp, string][] = [
   [/^(to)?lower(case)?$/i, "Write lower(text)."],
   [/^(contains|includes)$/i, 'Write text contains "part", or item in array.'],
   [/^(starts|ends)_?with$/i, 'Write text startsWith "part" or text endsWith "part".'],
-  [/^iif$|^if$/i, "Write condition ? a : b."],
+  [/^i?if$/i, "Write condition ? a : b."],
   [/^not$/i, 'Write "not".'],
   [/^pow(er)?$/i, "Write a ** b."],
 ];
