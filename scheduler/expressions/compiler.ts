@@ -1,7 +1,5 @@
-import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { caller, evaluateAll } from "./calls.ts";
 import { checkCondition } from "./conditions.ts";
-import { writeValue } from "./encode.ts";
 import { EvaluationError, ExpressionError } from "./errors.ts";
 import { Field, type Scope } from "./field.ts";
 import { findFunction, findMethod } from "./functions/catalog.ts";
@@ -10,18 +8,9 @@ import { Limit, spend } from "./limits.ts";
 import { BINARY, isInRange, member, slice, textTest, UNARY } from "./operators.ts";
 import { patternReader } from "./pattern.ts";
 import { checkNesting } from "./precedence.ts";
+import { type Compiled, shortcut, writerOf } from "./shortcuts.ts";
 import type { Node, NodeOf, Step } from "./tree.ts";
 import { asBoolean, asKey, asList, type Evaluate, type Value } from "./values.ts";
-
-/** A closure, and what is known about it before any record comes. */
-export interface Compiled {
-  run: Evaluate;
-  isConstant?: boolean;
-  /** Set if the value is exactly this field. */
-  field?: Field;
-  /** Set if the value can be written without decoding it. */
-  write?: (out: ByteWriter) => void;
-}
 
 /** Nothing recurses, so each variable needs only one place. */
 interface Variable {
@@ -30,8 +19,6 @@ interface Variable {
 }
 
 const constant = (value: Value): Compiled => ({ run: () => value, isConstant: true });
-
-export const writerOf = ({ run, write }: Compiled) => write ?? ((out: ByteWriter) => writeValue(run(), out));
 
 /** What fails without a record is a mistake in the text. */
 function ahead<Result>(position: number, suggestion: string, compute: () => Result): Result {
@@ -122,14 +109,7 @@ export class Compiler {
     }
     const right = this.compile(node.right);
     if (operator === "matches") return { run: matcher(right, node.right.position)(left.run, right.run) };
-    const isEquality = operator === "==" || operator === "!=";
-    const shortcut =
-      isEquality && (fieldTest(left, right, operator === "==") ?? fieldTest(right, left, operator === "=="));
-    const run = shortcut || BINARY[operator](left.run, right.run);
-    const { field } = left;
-    if (operator !== "??" || !field) return { run };
-    const writeOther = writerOf(right);
-    return { run, write: (out) => (field.isNil() ? writeOther(out) : field.copyTo(out)) };
+    return { run: BINARY[operator](left.run, right.run), ...shortcut(operator, left, right) };
   }
 
   private conditional(node: NodeOf<"conditional">): Compiled {
@@ -246,16 +226,6 @@ function checkFieldName({ name, position }: NodeOf<"name">): void {
       `Write ${name.toLowerCase()}, or $env["${name}"] for a field.`,
     );
   }
-}
-
-/** Compares a field with nil or a constant string, without decoding it. */
-function fieldTest({ field }: Compiled, other: Compiled, wanted: boolean): Evaluate | undefined {
-  if (!field || !other.isConstant) return undefined;
-  const value = other.run();
-  if (value === null) return () => field.isNil() === wanted;
-  if (typeof value !== "string" || value.length > Limit.TextLength || !value.isWellFormed()) return undefined;
-  const bytes = Buffer.from(value);
-  return () => field.isString(value, bytes) === wanted;
 }
 
 function matcher({ run, isConstant }: Compiled, position: number) {

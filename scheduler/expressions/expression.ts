@@ -1,9 +1,10 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
-import { Compiler, writerOf } from "./compiler.ts";
+import { Compiler } from "./compiler.ts";
 import { checkCondition } from "./conditions.ts";
 import type { Scope } from "./field.ts";
 import { startEvaluation } from "./limits.ts";
 import { parse } from "./parse.ts";
+import { writerOf } from "./shortcuts.ts";
 import { asBoolean } from "./values.ts";
 
 export { EvaluationError, ExpressionError } from "./errors.ts";

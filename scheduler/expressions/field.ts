@@ -102,6 +102,15 @@ export class Field {
     return true;
   }
 
+  /** Appends a string's content. Returns false for any other value, and for a string with escapes. */
+  copyPlainText(out: ByteWriter): boolean {
+    const { span } = this;
+    if (span.kind !== Kind.String || !span.plain) return false;
+    spendOnText(span.end - span.start);
+    out.copy(this.scope.input.view, span.start + 1, span.end - 1);
+    return true;
+  }
+
   copyTo(out: ByteWriter): void {
     const { span } = this;
     if (this.isNil()) writeValue(null, out);

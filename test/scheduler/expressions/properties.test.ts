@@ -79,10 +79,11 @@ test("a float is written as JavaScript spells it", () => {
   });
 });
 
-test("a field equals a constant exactly when the strings are equal", () => {
+test("fields compare and join with constants as strings do", () => {
   const text = fc.string({ unit: fc.constantFrom("a", "é", "😀", '"', "\n"), maxLength: 2 });
   check(500, text, text, (a, b) => {
     expect(evaluate(`a == ${JSON.stringify(b)}`, { a })).toBe(a === b);
+    expect(evaluate(`a + ${JSON.stringify(b)} + (b + a)`, { a, b })).toBe(a + b + b + a);
   });
 });
 
