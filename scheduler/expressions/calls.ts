@@ -18,7 +18,9 @@ export function caller(name: string, { run }: PlainFunction): (args: Value[]) =>
   const isLookup = LOOKUPS.includes(name);
   return (args) => {
     try {
-      for (const arg of args) if (!isLookup || typeof arg === "string") paidFor(arg);
+      for (let index = 0; index < args.length; index++) {
+        if (!isLookup || typeof args[index] === "string") paidFor(args[index]);
+      }
       const result = args.length === 1 ? run(args[0]) : run(...args);
       return isLookup ? result : paidFor(result);
     } catch (error) {

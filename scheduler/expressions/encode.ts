@@ -10,28 +10,33 @@ import type { Value } from "./values.ts";
 /** Longer strings are quicker to write natively. */
 const SHORT_STRING_LENGTH = 48;
 
-/** Writes nothing and returns false unless `text` is ASCII that JSON need not escape. */
-function writePlain(text: string, out: ByteWriter): boolean {
+/** Returns false, and writes nothing, unless `text` is ASCII that JSON need not escape. */
+function writePlainString(text: string, out: ByteWriter): boolean {
   const { length } = text;
-  const at = out.reserve(length);
+  const at = out.reserve(length + 2);
   const { view } = out;
   for (let index = 0; index < length; index++) {
     const code = text.charCodeAt(index);
     if (code < Char.Space || code > 0x7f || code === Char.Quote || code === Char.Backslash) return false;
-    view.setUint8(at + index, code);
+    view.setUint8(at + 1 + index, code);
   }
-  out.length = at + length;
+  view.setUint8(at, Char.Quote);
+  view.setUint8(at + 1 + length, Char.Quote);
+  out.length = at + length + 2;
   return true;
 }
 
+function writeAscii(text: string, out: ByteWriter): void {
+  const at = out.claim(text.length);
+  const { view } = out;
+  for (let index = 0; index < text.length; index++) view.setUint8(at + index, text.charCodeAt(index));
+}
+
 function writeString(text: string, out: ByteWriter): void {
-  out.byte(Char.Quote);
-  if (text.length > SHORT_STRING_LENGTH || !writePlain(text, out)) {
-    const quoted = JSON.stringify(text);
-    spendOnText(quoted.length);
-    out.text(quoted.slice(1, -1));
-  }
-  out.byte(Char.Quote);
+  if (text.length <= SHORT_STRING_LENGTH && writePlainString(text, out)) return;
+  const quoted = JSON.stringify(text);
+  spendOnText(quoted.length);
+  out.text(quoted);
 }
 
 /** Writes `value`, which is below 2^31, with zeros before it up to `width` digits. */
@@ -84,7 +89,7 @@ export function writeValue(value: Value, out: ByteWriter, depth = 0): void {
   if (typeof value === "string") writeString(value, out);
   else if (typeof value === "number") writeNumber(value, out);
   else if (typeof value === "bigint") writeInteger(value, out);
-  else if (typeof value !== "object" || value === null) writePlain(`${value}`, out);
+  else if (typeof value !== "object" || value === null) writeAscii(`${value}`, out);
   else if (value instanceof Duration) writeInteger(value.ns, out);
   else if (value instanceof Time || value instanceof Zone) writeString(toText(value), out);
   else writeContainer(value, out, depth);
@@ -93,12 +98,12 @@ export function writeValue(value: Value, out: ByteWriter, depth = 0): void {
 function writeNumber(value: number, out: ByteWriter): void {
   if (writeShortDecimal(value, out)) return;
   if (!Number.isFinite(value)) fail("a number is not finite");
-  writePlain(JSON.stringify(value), out);
+  writeAscii(JSON.stringify(value), out);
 }
 
 function writeInteger(value: bigint, out: ByteWriter): void {
   spend(8);
-  writePlain(String(value), out);
+  writeAscii(String(value), out);
 }
 
 export function toJson(value: Value): string {
