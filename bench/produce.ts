@@ -3,7 +3,10 @@ import { once } from "node:events";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 
-const OPTIONS = ["sticky.partitioning.linger.ms=0", "linger.ms=20", "max.in.flight=1"].flatMap((option) => ["-X", option]);
+const OPTIONS = ["sticky.partitioning.linger.ms=0", "linger.ms=20", "max.in.flight=1"].flatMap((option) => [
+  "-X",
+  option,
+]);
 
 /** Sends each line as a message. Returns how many bytes the lines had. */
 export async function produce(broker: string, topic: string, lines: Iterable<string>): Promise<number> {

@@ -37,16 +37,26 @@ async function compare(title: string, records: number, areUsersFirst: boolean): 
     name,
     rows: records,
     run: async () =>
-      measure(SCHEDULER, ["run", await stand.pipeline(events, { table: "events" }, more)], undefined, stand.environment),
+      measure(
+        SCHEDULER,
+        ["run", await stand.pipeline(events, { table: "events" }, more)],
+        undefined,
+        stand.environment,
+      ),
   });
   const join = {
     left: { source: "events", key: "user_id", window: "1h" },
     right: { source: "users", key: "id", window: "1d" },
   };
-  const filtered = job("Filter, 3 computed fields", { sources: [{ ...events, filter: FILTER }], transform: { set: COMPUTED } });
+  const filtered = job("Filter, 3 computed fields", {
+    sources: [{ ...events, filter: FILTER }],
+    transform: { set: COMPUTED },
+  });
   await race(stand, title, records, [
     job("Plain ingest", {}),
-    areUsersFirst ? filtered : job("Join, past its budget", { sources: [events, users], join: { ...join, memory_mb: 64 } }),
+    areUsersFirst
+      ? filtered
+      : job("Join, past its budget", { sources: [events, users], join: { ...join, memory_mb: 64 } }),
     job("Join", { sources: [events, users], join }),
   ]);
 }

@@ -138,7 +138,7 @@ test.for([
       }
       model.run(logs, fromMs < aheadMs);
       for (let tries = 0; run?.code !== 0 || tries === 0; tries++) {
-        fuse = tries < 3 ? 1 + below(memory_mb === 1 ? 24 : 5) : 0;
+        fuse = [1 + below(2), 3 + below(memory_mb === 1 ? 12 : 2), 1 + below(6)][tries] ?? 0;
         run = pipeline.start(["run", pipeline.file({ clickhouse: { port } })]);
         expect([0, null], run.stderr).toContain((await run.exited()).code);
         if (run.code === null) kills++;
