@@ -29,7 +29,7 @@ function warnOfSchema({ source_id, schema_registry, schema_fields, format, schem
     warn(`The format and schema of ${source_id} are left out: Weir reads JSON only.`);
   if (schema_fields.length > 0)
     warn(
-      `The declared fields of ${source_id} are not enforced: a value has to fit its column, and an absent one takes the column's default.`,
+      `The declared fields of ${source_id} are not enforced: a value has to fit its column, and an absent one takes the column's default. docs/from-glassflow.md lists the values that no longer fit.`,
     );
 }
 
