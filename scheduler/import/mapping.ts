@@ -1,6 +1,6 @@
 import type { Join, Sink, V3File } from "../../spec/glassflow.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { bracketed } from "./expressions.ts";
+import { bracketed, warnIfUnreadable } from "./expressions.ts";
 import { rightPrefix } from "./join.ts";
 import type { Warn } from "./warn.ts";
 
@@ -45,13 +45,14 @@ function originFinder(file: V3File, warn: Warn): (entry: Entry) => Origin {
   if (join && stateless) warn("The stateless transform is left out: GlassFlow does not run one beside a join.");
   if (join) return (entry) => joinedOrigin(file, join, entry);
   if (others.length > 0) warn("There are several stateless transforms. Only the first is carried over.");
-  return ({ name }) => {
+  return ({ name, column_name }) => {
     const output = stateless?.config.transforms.findLast(({ output_name }) => output_name === name);
     if (!output) {
       if (stateless) warn(`${name} is not an output of the stateless transform, so it is taken from the source.`);
       return { field: name, type: declaredIn(file, name)?.type };
     }
     const { expression, output_type: type } = output;
+    warnIfUnreadable(expression, column_name, warn);
     if (type === "bool") warn(`${name} is not cast to bool: its expression has to give a boolean, 0 or 1.`);
     const cast = CASTS.get(type ?? "");
     return { expression: cast ? cast + bracketed(expression) : expression, type };
@@ -89,7 +90,9 @@ export function mappingOf(file: V3File, warn: Warn) {
     else firstColumns.set(origin.field, name);
     return { name, from, ...typeOf(entry, origin, warn) };
   });
-  const rename = [...firstColumns].filter(([field, column]) => field !== column);
+  const moved = [...firstColumns].filter(([field, column]) => field !== column).map(([field]) => field);
+  // Renaming a nested field takes it out of its parent, unless the parent is renamed too, if only to the same name.
+  const rename = [...firstColumns].filter(([field]) => moved.some((name) => `${name}.`.startsWith(`${field}.`)));
   const transform = {
     set: set.size > 0 ? Object.fromEntries(set) : undefined,
     rename: rename.length > 0 ? Object.fromEntries(rename) : undefined,

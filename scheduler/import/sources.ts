@@ -3,7 +3,7 @@ import { kafkaOf } from "./connections.ts";
 import { keyFields } from "./dedup-key.ts";
 import { durationOf } from "./duration.ts";
 import { hasReference } from "./encoded.ts";
-import { bracketed } from "./expressions.ts";
+import { bracketed, warnIfUnreadable } from "./expressions.ts";
 import type { Warn } from "./warn.ts";
 
 /** GlassFlow allows any text as a source's id. */
@@ -45,8 +45,9 @@ function dedupOf(source: Source, steps: Transform[], warn: Warn) {
   return { key, window: durationOf(first.config.time_window) };
 }
 
-function filterOf(steps: Transform[]): string | undefined {
+function filterOf({ source_id }: Source, steps: Transform[], warn: Warn): string | undefined {
   const filters = steps.filter((step) => step.type === "filter").map(({ config }) => config.expression);
+  for (const filter of filters) warnIfUnreadable(filter, `the filter of ${source_id}`, warn, true);
   return filters.length > 1 ? filters.map(bracketed).join(" and ") : filters[0];
 }
 
@@ -67,7 +68,7 @@ export function sourcesOf(file: V3File, group: string | undefined, warn: Warn) {
     return {
       name: sourceName(source.source_id),
       ...kindOf(file, source, group, warn),
-      filter: filterOf(steps),
+      filter: filterOf(source, steps, warn),
       dedup: dedupOf(source, steps, warn),
     };
   });

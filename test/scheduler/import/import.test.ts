@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { importGlassFlow } from "../../../scheduler/import/import.ts";
-import { parsePipelineText, resolvePipeline } from "../../../scheduler/pipeline-file.ts";
+// The built files, because the expressions' parser is generated.
+import { importGlassFlow } from "../../../dist/scheduler/import/import.js";
+import { parsePipelineText, resolvePipeline } from "../../../dist/scheduler/pipeline-file.js";
 import { scratchFile } from "../../support/connector.ts";
 import { startScheduler } from "../../support/scheduler.ts";
 import { base64, column, declared, GROUP, JOIN_MAPPING, joinParts, output, step, v2File, v3File } from "./files.ts";
@@ -312,6 +313,9 @@ test.each([
   [{ source: { format: "avro", schema: { file: "visit.avsc" } } }, /JSON only/],
   [{ sources: [{ type: "otlp.logs", source_id: "logs" }] }, /OTLP source.*cannot run yet/],
   [{ server: { host: `https://app:${SECRET}@localhost` } }, /Mend destination\.clickhouse/],
+  [{ transforms: [step("filter", { expression: `nothing("${SECRET}")` })] }, /Mend the expression of the filter/],
+  [{ transforms: [step("stateless", { transforms: [output("id", `"${SECRET}" +`)] })] }, /Mend the expression of id/],
+  [{ transforms: [step("stateless", { transforms: [output("id", "id", "bool")] })] }, /id is not cast to bool/],
   [{ sink: { mapping: [column("id", "kind", "Enum8")] } }, /type of kind lacks its parameters/],
 ])("warns of %j, and quotes no secret", (changes, warning) => {
   const { warnings } = imported(v3File(changes));
