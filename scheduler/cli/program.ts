@@ -7,6 +7,7 @@ import type { Call } from "../commands/call.ts";
 import type { AnswerOf } from "../commands/operations.ts";
 import { readPipelineFile } from "../pipeline-file.ts";
 import { HeldError } from "../runtime/data-directory.ts";
+import { addImportCommand } from "./import.ts";
 import { invoke, withHost } from "./invoke.ts";
 import * as print from "./print.ts";
 
@@ -120,6 +121,7 @@ export function buildProgram(): Command {
         print.formatPreview,
       ),
     );
+  addImportCommand(program);
   command("apply <file>", "save a pipeline for serve, keeping its positions and windows")
     .option("--paused", "do not run it until it is resumed")
     .action(async (path, options) =>
