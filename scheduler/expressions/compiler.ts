@@ -8,7 +8,7 @@ import { Limit, spend } from "./limits.ts";
 import { BINARY, isInRange, member, slice, textTest, UNARY } from "./operators.ts";
 import { patternReader } from "./pattern.ts";
 import { checkNesting } from "./precedence.ts";
-import { type Compiled, shortcut, writerOf } from "./shortcuts.ts";
+import { type Compiled, caseChange, shortcut, writerOf } from "./shortcuts.ts";
 import type { Node, NodeOf, Step } from "./tree.ts";
 import { asBoolean, asKey, asList, type Evaluate, type Value } from "./values.ts";
 
@@ -93,7 +93,7 @@ export class Compiler {
       case "let":
         return { run: this.binding(node) };
       case "call":
-        return { run: this.call(node) };
+        return this.call(node);
     }
   }
 
@@ -152,18 +152,20 @@ export class Compiler {
     };
   }
 
-  private call(node: NodeOf<"call">): Evaluate {
+  private call(node: NodeOf<"call">): Compiled {
     const definition = findFunction(node, this.isFilter);
     if ("each" in definition) {
       const [list, body = { type: "name", name: "#", position: node.position }, ...more] = node.args;
       const items = this.compile(list).run;
       const predicate = this.predicate(body, node.name === "reduce");
       const [extra] = this.all(more);
-      return () => definition.each(asList(items()), predicate, extra?.());
+      return { run: () => definition.each(asList(items()), predicate, extra?.()) };
     }
-    const args = node.name === "now" ? [this.clock()] : this.all(node.args);
+    const given = node.name === "now" ? [{ run: this.clock() }] : node.args.map((arg) => this.compile(arg));
+    const args = given.map(({ run }) => run);
     const call = caller(node.name, definition);
-    return () => call(evaluateAll(args));
+    const run = () => call(evaluateAll(args));
+    return { run, write: caseChange(node.name, given[0], run) };
   }
 
   private clock(): Evaluate {

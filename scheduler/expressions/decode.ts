@@ -51,7 +51,7 @@ export function decode(input: JsonInput, span: Span): Value {
     case Kind.String:
       return decodeString(input, span);
     case Kind.Number:
-      if (span.number.digitCount <= Digits.Exact) return span.number.toNumber();
+      if (span.number.digitCount <= Digits.Exact || span.number.asPrintedDouble() > 0) return span.number.toNumber();
       spendOnText(span.end - span.start);
       return parseNumber(input.source(span));
     case Kind.True:

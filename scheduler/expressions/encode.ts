@@ -1,6 +1,6 @@
 import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../connector/engine/records/chars.ts";
-import { POWERS_OF_TEN } from "../../connector/engine/records/decimal.ts";
+import { writeAscii, writeOrdinaryNumber } from "../json-digits.ts";
 import { fail } from "./errors.ts";
 import { descend, spend, spendOnText } from "./limits.ts";
 import { Duration, Time, Zone } from "./time.ts";
@@ -26,46 +26,11 @@ function writePlainString(text: string, out: ByteWriter): boolean {
   return true;
 }
 
-function writeAscii(text: string, out: ByteWriter): void {
-  const at = out.claim(text.length);
-  const { view } = out;
-  for (let index = 0; index < text.length; index++) view.setUint8(at + index, text.charCodeAt(index));
-}
-
 function writeString(text: string, out: ByteWriter): void {
   if (text.length <= SHORT_STRING_LENGTH && writePlainString(text, out)) return;
   const quoted = JSON.stringify(text);
   spendOnText(quoted.length);
   out.text(quoted);
-}
-
-/** Writes `value`, which is below 2^31, with zeros before it up to `width` digits. */
-function writeDigits(value: number, width: number, out: ByteWriter): void {
-  let count = width;
-  while (value >= POWERS_OF_TEN[count]) count++;
-  const start = out.claim(count);
-  const { view } = out;
-  for (let at = start + count - 1, rest = value | 0; at >= start; at--, rest = (rest / 10) | 0) {
-    view.setUint8(at, Char.Zero + (rest % 10));
-  }
-}
-
-/**
- * Most numbers have at most nine digits and six decimals, and the native conversion is several times slower. With so
- * few digits, a spelling that reads back as the same float is also the shortest one.
- */
-function writeShortDecimal(value: number, out: ByteWriter): boolean {
-  const size = Math.abs(value);
-  const millionths = Math.round(size * 1e6);
-  if (size >= 1e9 || millionths / 1e6 !== size) return false;
-  if (value < 0) out.byte(Char.Minus);
-  const whole = Math.floor(size);
-  writeDigits(whole, 1, out);
-  if (whole === size) return true;
-  out.byte(Char.Dot);
-  writeDigits(millionths - whole * 1e6, 6, out);
-  while (out.bytes[out.length - 1] === Char.Zero) out.length--;
-  return true;
 }
 
 function writeContainer(container: Value[] | Map<string, Value>, out: ByteWriter, depth: number): void {
@@ -96,9 +61,9 @@ export function writeValue(value: Value, out: ByteWriter, depth = 0): void {
 }
 
 function writeNumber(value: number, out: ByteWriter): void {
-  if (writeShortDecimal(value, out)) return;
+  if (writeOrdinaryNumber(value, out)) return;
   if (!Number.isFinite(value)) fail("a number is not finite");
-  writeAscii(JSON.stringify(value), out);
+  writeAscii(`${value}`, out);
 }
 
 function writeInteger(value: bigint, out: ByteWriter): void {

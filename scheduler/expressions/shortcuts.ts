@@ -79,3 +79,20 @@ export function shortcut(operator: string, left: Compiled, right: Compiled): Par
   if (operator !== "==" && operator !== "!=") return undefined;
   return fieldTest(left, right, operator === "==") ?? fieldTest(right, left, operator === "==");
 }
+
+/** `upper` and `lower` of a field that is plain ASCII. */
+export function caseChange(name: string, argument: Compiled | undefined, run: Evaluate): Compiled["write"] {
+  if ((name !== "upper" && name !== "lower") || !argument?.field) return undefined;
+  const terms = [argument.field];
+  const table = Uint8Array.from({ length: 128 }, (_, code) =>
+    String.fromCharCode(code)[name === "upper" ? "toUpperCase" : "toLowerCase"]().charCodeAt(0),
+  );
+  return (out) => {
+    const start = out.length;
+    let at = writeJoined(terms, out) ? start : Number.POSITIVE_INFINITY;
+    for (const { bytes, length } = out; at < length && bytes[at] < 0x80; at++) bytes[at] = table[bytes[at]];
+    if (at === out.length) return;
+    out.length = start;
+    writeValue(run(), out);
+  };
+}

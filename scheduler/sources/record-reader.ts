@@ -7,6 +7,7 @@ import { type Chunk, isMetaField } from "./source.ts";
 
 /** Longer records are quicker to check natively. */
 const SHORT_RECORD_BYTES = 512;
+const FOUR_SPACES = 0x20202020;
 
 function isText({ view, bytes }: JsonInput, start: number, end: number): boolean {
   if (end - start >= 8 && end - start <= SHORT_RECORD_BYTES) {
@@ -109,8 +110,9 @@ export class RecordReader {
     const { copy } = this;
     const start = copy.length;
     value.write(copy);
-    // It keeps a number apart from the next.
-    copy.byte(Char.Space);
+    // They keep a number apart from the next, and let the scanner read eight bytes at a time.
+    copy.int32(FOUR_SPACES);
+    copy.int32(FOUR_SPACES);
     const input = this.inputOfCopy();
     if (this.input !== input) this.input = input;
     input.scan(start, span, 0);

@@ -4,9 +4,18 @@ import { Bit, Char } from "./chars.ts";
 /** How many digits a double always holds exactly. */
 export const enum Digits {
   Exact = 15,
+  /** The most that it takes to tell any two doubles apart. */
+  Double = 17,
 }
 const EXPONENT_MAX = 1e8;
 export const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
+
+/** What rounding takes from `a * b`, exactly: halves of 26 bits multiply with no rounding (Dekker's product). */
+export function productError(a: number, b: number): number {
+  const aHigh = a * (2 ** 27 + 1) - (a * (2 ** 27 + 1) - a);
+  const bHigh = b * (2 ** 27 + 1) - (b * (2 ** 27 + 1) - b);
+  return aHigh * bHigh - a * b + aHigh * (b - bHigh) + (a - aHigh) * bHigh + (a - aHigh) * (b - bHigh);
+}
 
 /** A number as written, with no digit rounded: its value is its digits x 10^`exponent`. */
 export class Decimal {
@@ -117,14 +126,35 @@ export class Decimal {
     }
   }
 
+  /**
+   * The magnitude of a fraction of 16 or 17 digits, if it is plainly a double that was printed with so many, and otherwise
+   * zero. Such numbers are common, and reading them through a string takes ten times as long.
+   */
+  asPrintedDouble(): number {
+    const { head, exponent, digitCount } = this;
+    if (digitCount <= Digits.Exact || digitCount > Digits.Double || exponent >= 0 || exponent < -22) return 0;
+    const shift = POWERS_OF_TEN[digitCount - Digits.Exact];
+    const tail = digitCount === Digits.Double ? this.digitAt(15) * 10 + this.digitAt(16) : this.digitAt(15);
+    const divisor = POWERS_OF_TEN[-exponent];
+    const rough = (head * shift) / divisor;
+    const rest = head * shift - rough * divisor + (productError(head, shift) + tail) - productError(rough, divisor);
+    const value = rough + (rest / divisor) * (1 + 2 ** -30);
+    const isNearest = value === rough + (rest / divisor) * (1 - 2 ** -30);
+    return isNearest && Math.abs(rest - (value - rough) * divisor) < 0.4999 ? value : 0;
+  }
+
+  private readLong(): number {
+    let digits = String(this.head);
+    for (let index = Digits.Exact; index < this.digitCount; index++) digits += this.digitAt(index);
+    return Number(`${digits}e${this.exponent}`);
+  }
+
   /** The nearest double. */
   toNumber(): number {
     const { head, exponent, digitCount } = this;
     let magnitude = head;
     if (digitCount > Digits.Exact || exponent < -22 || exponent > 22) {
-      let digits = String(head);
-      for (let index = Digits.Exact; index < digitCount; index++) digits += this.digitAt(index);
-      magnitude = Number(`${digits}e${exponent}`);
+      magnitude = this.asPrintedDouble() || this.readLong();
     } else if (exponent !== 0) {
       // Both operands are exact, so the one rounding is the right one.
       magnitude = exponent < 0 ? head / POWERS_OF_TEN[-exponent] : head * POWERS_OF_TEN[exponent];

@@ -1,7 +1,8 @@
-// Writes the values that the Parquet library gives as JSON. Digits are written by hand: making strings of them took most of the time.
+// Writes the values that the Parquet library gives as JSON.
 import { isUtf8 } from "node:buffer";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
+import { writeAscii, writeDigits, writeOrdinaryNumber } from "../../json-digits.ts";
 
 const DAY_SECONDS = 86_400;
 
@@ -44,45 +45,11 @@ export const PARSERS = {
   dateFromDays: dayText,
 };
 
-function writeAscii(text: string, out: ByteWriter): void {
-  const start = out.claim(text.length);
-  const { bytes } = out;
-  for (let index = 0; index < text.length; index++) bytes[start + index] = text.charCodeAt(index);
-}
-
-/** `value` is below a billion. */
-function writeDigits(value: number, count: number, out: ByteWriter): void {
-  const start = out.claim(count);
-  const { bytes } = out;
-  for (let at = start + count - 1, rest = value | 0; at >= start; at--, rest = (rest / 10) | 0)
-    bytes[at] = Char.Zero + (rest % 10);
-}
-
-function writeWhole(value: number, out: ByteWriter): void {
-  if (value >= 1e9) {
-    writeWhole(Math.floor(value / 1e9), out);
-    writeDigits(value - Math.floor(value / 1e9) * 1e9, 9, out);
-    return;
-  }
-  let count = 1;
-  for (let bound = 10; bound <= value; bound *= 10) count++;
-  writeDigits(value, count, out);
-}
-
 function writeNumber(value: number, out: ByteWriter): void {
-  const size = Math.abs(value);
-  const hundredths = Math.round(size * 100);
-  if (size < 1e13 && hundredths / 100 === size) {
-    if (value < 0) out.byte(Char.Minus);
-    writeWhole(Math.floor(size), out);
-    const fraction = hundredths - Math.floor(size) * 100;
-    if (fraction === 0) return;
-    out.byte(Char.Dot);
-    if (fraction % 10 === 0) writeDigits(fraction / 10, 1, out);
-    else writeDigits(fraction, 2, out);
-  } else if (!Number.isFinite(value)) writeAscii(`"${value}"`, out);
+  if (writeOrdinaryNumber(value, out)) return;
+  if (!Number.isFinite(value)) writeAscii(`"${value}"`, out);
   // A float this large must not pass for a whole number with all its digits.
-  else writeAscii(size > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`, out);
+  else writeAscii(Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`, out);
 }
 
 function writeMoment({ seconds, fraction, digits }: Moment, out: ByteWriter): void {

@@ -3,7 +3,7 @@ import { copyFrame, endOf, Frame, idOf, Role, roleOf, setRole, timeOf } from "./
 import { KeyIndex, NO_FRAME } from "./key-index.ts";
 import { TimeHeap } from "./time-heap.ts";
 
-/** Of the budget. The rest is for the indexes. */
+/** Of the budget. The rest is for the indexes and the cache of right fields. */
 const ARENA_SHARE = 3 / 4;
 /** Of the arena. With more held, it would be compacted all the time. */
 const HELD_SHARE = 3 / 4;
@@ -77,6 +77,7 @@ export class JoinMemory {
       this.waiting.push(timeOf(view, frame), frame);
       return;
     }
+    view.setFloat64(frame + Frame.Cached, -1, true);
     const other = this.rights.set(frame);
     if (other === NO_FRAME) return;
     const isLate = timeOf(view, frame) < timeOf(view, other);

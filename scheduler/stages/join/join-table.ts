@@ -1,8 +1,17 @@
 import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts";
 import { qualified, type TableName } from "../../../connector/engine/clickhouse/sql.ts";
+import type { TableDefinition } from "../../../connector/engine/tables/definition.ts";
 import { designTable } from "../../../connector/engine/tables/design.ts";
 import { Site } from "../../../connector/engine/tables/site.ts";
 import { applyChange, STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
+
+/** Large rows that live for seconds are stored in under half the time if they are not compressed, and have files of their own. */
+function tuneForFleeting(definition: TableDefinition): void {
+  for (const column of definition.columns) if (column.type === "String") column.clauses = "CODEC(NONE)";
+  definition.settings = definition.settings.map((setting) =>
+    setting.replace(/(?<=^min_bytes_for_wide_part = ).*/, "1048576"),
+  );
+}
 
 /** A table of a join's. Each row says which segment it is from, and which attempt at that segment. */
 export class JoinTable {
@@ -15,17 +24,23 @@ export class JoinTable {
     this.name = qualified(table);
   }
 
-  /** `columns` are names with their types. */
+  /** `columns` are names with their types. A table that `isFleeting` has a partition for each segment. */
   static async open(
     server: ClickHouse,
     table: TableName,
     columns: Record<string, string>,
-    partitionBy?: string,
+    isFleeting = false,
   ): Promise<JoinTable> {
     const { site } = await applyChange(server, table, async () => {
       const site = await Site.open(server, table.database);
       const all = Object.entries({ segment: "UInt64", attempt: "UInt64", ...columns });
-      const layout = { key: [], version: [], windowed: false, renamed: [], partitionBy };
+      const layout = {
+        key: [],
+        version: [],
+        windowed: false,
+        renamed: [],
+        partitionBy: isFleeting ? "segment" : undefined,
+      };
       const spec = { table, rowId: "segment", defaultOrder: ["segment"], layout };
       const definition = designTable(
         { ...spec, columns: all.map(([name, type]) => ({ name, type })) },
@@ -33,9 +48,7 @@ export class JoinTable {
         site,
         0,
       );
-      // Its rows live for seconds, and compressing them would take longer than all else that the server does for them.
-      for (const column of partitionBy ? definition.columns : [])
-        if (column.type === "String") column.clauses = "CODEC(NONE)";
+      if (isFleeting) tuneForFleeting(definition);
       return {
         site,
         steps: (await site.find(table)) ? [] : [...site.createDatabase(), ...site.create(table, definition)],

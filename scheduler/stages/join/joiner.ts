@@ -34,16 +34,15 @@ export class Joiner {
    * Takes frames until it has enough joined ones. Returns those, and how many bytes it has taken. With `isPartial`, memory
    * lacks some of the waiting records that the first frame ends, so that one is not taken yet.
    */
-  run(frames: Buffer, isPartial: boolean) {
+  run(frames: Buffer, isPartial: boolean, out: ByteWriter) {
     const input = new JsonInput(frames);
-    this.out = new ByteWriter(Math.min(this.outBytesMax, 2 * frames.length) + 2 ** 16);
+    const start = out.length;
+    this.out = out;
     this.counts = { expired: 0, unmatched: 0 };
     let at = 0;
-    while (at < frames.length && this.endWaits(input, at) && !isPartial) {
+    for (; at < frames.length && this.endWaits(input, at) && !isPartial; at = endOf(input.view, at))
       this.take(input.view, at);
-      at = endOf(input.view, at);
-    }
-    return { joined: this.out.written(), takenBytes: at, counts: this.counts };
+    return { joined: out.written().subarray(start), takenBytes: at, counts: this.counts };
   }
 
   private get isFull(): boolean {
@@ -109,7 +108,8 @@ export class Joiner {
     const frame = out.length;
     out.copyWords(view, left, Frame.Record);
     out.copy(view, left + Frame.Record, recordEndOf(view, left) - 1);
-    this.rightFields.write(input, right + Frame.Record, out);
+    if (input === this.held) this.rightFields.writeHeld(input, right, out);
+    else this.rightFields.write(input, right, out);
     out.byte(Char.CloseBrace);
     out.view.setInt32(frame + Frame.RecordSize, out.length - frame - Frame.Record, true);
     copyMeta(view, left, out);

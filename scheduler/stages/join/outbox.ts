@@ -18,29 +18,37 @@ export interface Segment {
   rest: Buffer;
 }
 
-const PARTS = ["tally", "joined", "rest"] as const;
+const PARTS = ["joined", "tally", "rest"] as const;
+const ID_BYTES = 16;
 const BYTES_KEYS = new Set(["bytes", "meta"]);
+
+/** The start of a segment's row. Its joined records are written straight after, since they are too many to copy. */
+export function openRow(capacity: number): ByteWriter {
+  const row = new ByteWriter(Math.ceil(capacity) + 2 ** 12);
+  row.zeros(ID_BYTES);
+  row.openCount(2 ** 31);
+  return row;
+}
 
 /** Keeps segments until they are loaded, so that a batch can be made again without running the join again. */
 export class Outbox {
   private constructor(private readonly table: JoinTable) {}
 
   static async open(server: ClickHouse, table: TableName): Promise<Outbox> {
-    return new Outbox(
-      await JoinTable.open(server, table, { tally: "String", joined: "String", rest: "String" }, "segment"),
-    );
+    return new Outbox(await JoinTable.open(server, table, { joined: "String", tally: "String", rest: "String" }, true));
   }
 
-  write({ id, tally, joined, rest }: Segment, beforeSend: () => void): Promise<void> {
+  /** `row` is from `openRow`, and has the joined records. */
+  write({ id, tally, joined, rest }: Segment, row: ByteWriter, beforeSend: () => void): Promise<void> {
     const deadLetters = tally.deadLetters.map(({ bytes, meta, ...letter }) => ({
       ...letter,
       bytes: bytes?.toString("base64"),
       meta: meta.toString("base64"),
     }));
     const note = Buffer.from(JSON.stringify({ ...tally, deadLetters, stored: undefined }));
-    const row = new ByteWriter(note.length + joined.length + rest.length + 64);
-    for (const number of id) row.int64(number);
-    for (const part of [note, joined, rest]) {
+    for (const [index, number] of id.entries()) row.view.setBigUint64(8 * index, BigInt(number), true);
+    row.closeCount(ID_BYTES, joined.length);
+    for (const part of [note, rest]) {
       row.varint(part.length);
       row.copyBytes(part);
     }
@@ -57,7 +65,7 @@ export class Outbox {
         `Joined records that were not loaded yet are gone from ${name}. To go on without them: scheduler seek NAME --to available`,
       );
     let at = 4 * PARTS.length;
-    const [note, joined, rest] = PARTS.map((_, index) => {
+    const [joined, note, rest] = PARTS.map((_, index) => {
       const start = at;
       at += bytes.readUInt32LE(4 * index);
       return bytes.subarray(start, at);

@@ -1,5 +1,5 @@
 import type { DedupWindow } from "../../../connector/engine/dedup/window.ts";
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { RowBatch } from "../../../connector/engine/records/row-batch.ts";
 import { noCounts } from "../../counts.ts";
 import { KafkaChunk } from "../../sources/kafka/kafka-chunk.ts";
@@ -17,7 +17,6 @@ export const enum Hand {
 
 /** The next records of both sides, as frames in the order in which the join is to take them. */
 export class Round {
-  readonly frames = new ByteWriter(2 ** 16);
   readonly counts = { ...noCounts(), right_records: 0, tombstones: 0, keyless: 0 };
   readonly deadLetters: DeadLetter[] = [];
   readonly replayedIds: number[] = [];
@@ -31,10 +30,13 @@ export class Round {
   /** Of the records since the last frame. */
   private passedClockMs = 0;
 
+  /** `frames` is its buffer, until the next round is made. */
   constructor(
+    readonly frames: ByteWriter,
     private readonly sides: readonly Side[],
     private readonly bytesMax: number,
   ) {
+    frames.length = 0;
     for (const side of sides) side.nowMs = Date.now();
   }
 

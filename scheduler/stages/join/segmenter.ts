@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { ClaimBudget, type ClaimStore, DedupWindow } from "../../../connector/engine/dedup/window.ts";
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { sumCounts } from "../../counts.ts";
 import { keptMsOf } from "../../load/window-state.ts";
@@ -8,7 +9,7 @@ import type { StateHome } from "../../sources/source.ts";
 import { Role } from "./frame.ts";
 import { JoinMemory } from "./join-memory.ts";
 import { Joiner } from "./joiner.ts";
-import type { Outbox, Segment } from "./outbox.ts";
+import { type Outbox, openRow, type Segment } from "./outbox.ts";
 import type { JoinPosition } from "./position.ts";
 import { Recall, rightsFromMs } from "./recall.ts";
 import { RightFields } from "./right-fields.ts";
@@ -31,6 +32,7 @@ export interface JoinStore {
 export class Segmenter {
   /** Resolves once all segments so far are durable. */
   private stored = Promise.resolve();
+  private readonly frames = new ByteWriter();
   private readonly roundBytesMax: number;
   private readonly leftNames: Set<string>;
   private readonly sides: Side[];
@@ -82,7 +84,7 @@ export class Segmenter {
   }
 
   newRound(): Round {
-    return new Round(this.sides, this.roundBytesMax);
+    return new Round(this.frames, this.sides, this.roundBytesMax);
   }
 
   /** The round's positions, counts and claims go with its first segment, which keeps what it has left of its frames. */
@@ -98,7 +100,11 @@ export class Segmenter {
 
   async *finish(frames: Buffer): AsyncGenerator<Segment> {
     for (let rest = frames; rest.length > 0; ) {
-      const segment = (await this.step(rest, this.newRound().close(0, this.position.sides), false)) as Segment;
+      const segment = (await this.step(
+        rest,
+        new Round(new ByteWriter(), this.sides, 0).close(0, this.position.sides),
+        false,
+      )) as Segment;
       yield segment;
       rest = segment.rest;
     }
@@ -110,7 +116,8 @@ export class Segmenter {
       frames: all,
       isPartial: false,
     };
-    const { joined, takenBytes, counts } = joiner.run(frames, isPartial);
+    const row = openRow(frames.length + frames.length / 2);
+    const { joined, takenBytes, counts } = joiner.run(frames, isPartial, row);
     if (isIdle && joiner.standing.waiting === position.waiting) return undefined;
     const { deadLetters, replayedIds } = round;
     const segment: Segment = {
@@ -135,7 +142,7 @@ export class Segmenter {
     );
     await this.stored;
     const { beforeSend } = store.home;
-    const writes = [store.state.write(segment.id, changes, beforeSend), store.outbox.write(segment, beforeSend)];
+    const writes = [store.state.write(segment.id, changes, beforeSend), store.outbox.write(segment, row, beforeSend)];
     // The loader goes ahead, and waits for this before its batch counts on the segment.
     this.stored = segment.tally.stored = Promise.all(writes).then(() => {});
     this.stored.catch(() => {});

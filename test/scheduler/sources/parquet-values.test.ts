@@ -11,7 +11,16 @@ function written(value) {
 
 test("numbers and times are written as JavaScript writes them", () => {
   const cents = fc.integer({ min: -2e15, max: 2e15 }).map((count) => count / 100);
-  const number = fc.oneof(cents, fc.double({ min: -1e15, max: 1e15, noNaN: true }), fc.integer(), fc.bigInt());
+  const products = fc
+    .tuple(fc.integer(), fc.integer({ min: 1 }))
+    .map(([count, parts]) => ((count / 100) * 1.2 ** (parts % 60)) / 1e4);
+  const number = fc.oneof(
+    cents,
+    products,
+    fc.double({ min: -1e15, max: 1e15, noNaN: true }),
+    fc.integer(),
+    fc.bigInt(),
+  );
   fc.assert(
     fc.property(number, fc.date({ noInvalidDate: true }), (value, date) => {
       expect(written(value)).toBe(`${value}`);

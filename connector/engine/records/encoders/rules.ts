@@ -3,7 +3,6 @@ import { type Decimal, Digits } from "../decimal.ts";
 import { JsonInput, Kind, type Span, scanDocument } from "../json-input.ts";
 import { type Encode, Fit, type Rules } from "./encoder.ts";
 
-const DOUBLE_DIGITS_MAX = 17;
 const NORMAL_DOUBLE_MIN = 2 ** -1022;
 const PLAIN_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 const significantDigits = (text: string) => text.replace(/e.*|[-.]/gi, "").replace(/^0+|0+$/g, "");
@@ -11,13 +10,14 @@ const significantDigits = (text: string) => text.replace(/e.*|[-.]/gi, "").repla
 /** Whether a double holds the number as written. A whole number past 2^53 is taken for an id, which no float may hold. */
 function survivesAsDouble(input: JsonInput, span: Span, number: Decimal): boolean {
   if (number.digitCount <= Digits.Exact && number.exponent > -300) return true;
+  if (number.asPrintedDouble() > 0) return true;
   const value = number.toNumber();
   if (number.exponent === 0 && span.kind === Kind.Number && /^-?\d+$/.test(input.source(span)))
     return Number.isSafeInteger(value);
   const digits = significantDigits(input.text(span));
   if (digits.length <= Digits.Exact) return digits === "" || Math.abs(value) >= NORMAL_DOUBLE_MIN;
   // Some printers give a double's shortest digits, and others always 17.
-  const spellings = [value.toExponential(), value.toExponential(Math.min(digits.length, DOUBLE_DIGITS_MAX) - 1)];
+  const spellings = [value.toExponential(), value.toExponential(Math.min(digits.length, Digits.Double) - 1)];
   return spellings.some((spelling) => significantDigits(spelling) === digits);
 }
 

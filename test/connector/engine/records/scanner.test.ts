@@ -147,6 +147,25 @@ test("compact JSON has the same value and no spaces between tokens", () => {
   );
 });
 
+test("a number passes for a printed double only if it is one", () => {
+  const digits = fc.bigInt({ min: 10n ** 15n, max: 10n ** 17n - 1n });
+  let passed = 0;
+  fc.assert(
+    fc.property(digits, fc.integer({ min: 1, max: 22 }), (whole, decimals) => {
+      const text = `${whole}e-${decimals}`;
+      const value = scanDocument(inputOf(text)).number.asPrintedDouble();
+      if (value === 0) return;
+      passed++;
+      expect([value, value.toExponential(`${whole}`.length - 1).replace(/\.|e.*/g, "")]).toEqual([
+        Number(text),
+        `${whole}`,
+      ]);
+    }),
+    { seed: 1, numRuns: 5000 },
+  );
+  expect(passed).toBeGreaterThan(500);
+});
+
 test("numbers read as Number does, and equal values share a canonical spelling", () => {
   const canonical = (text) => {
     const out = new ByteWriter();
