@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { expect, inject, test } from "vitest";
+import { parse } from "yaml";
+import { resolvePipeline } from "../dist/scheduler/pipeline-file.js";
 import { destination } from "./support/connector.ts";
 
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
@@ -18,4 +20,19 @@ test.each([
   const target = destination({ ...JSON.parse(config), ...inject("connection"), database: `example_${config.length}` });
   await target.sync(read("examples/catalog.json"), [line, line]);
   expect(await target.rows("id, amount")).toEqual([["1", "9.99"]]);
+});
+
+const manual = readdirSync(new URL("../docs", import.meta.url)).flatMap((page) =>
+  [...read(`docs/${page}`).matchAll(/```yaml\n(.*?)```/gs)].map(([, yaml]) => [page, parse(yaml)]),
+);
+
+test.each(manual.filter(([, document]) => !document.version))("the YAML in %s is a valid pipeline", (_, document) => {
+  const whole = document.sources
+    ? document
+    : { name: "a", sources: [{ name: "a", ...document }], destination: { clickhouse: "embedded" } };
+  const environment = new Proxy(
+    {},
+    { get: (_, name) => (name === "ALERT_URL" ? "http://localhost" : "postgres://localhost") },
+  );
+  expect(resolvePipeline({ document: whole, environment }).name).toBe(whole.name);
 });

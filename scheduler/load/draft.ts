@@ -74,9 +74,8 @@ export class Draft {
     return this.tallies.at(-1)?.counts.waiting;
   }
 
-  /** Resolves once its records can be read again. */
-  async whenReplayable(): Promise<void> {
-    await Promise.all(this.tallies.map(({ stored }) => stored));
+  async makeReplayable(): Promise<void> {
+    await this.tallies.at(-1)?.store?.();
   }
 
   /** Completes the intent. */

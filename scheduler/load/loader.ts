@@ -143,7 +143,7 @@ export class Loader {
   private async writeIntent(draft: Draft): Promise<void> {
     draft.seal(this.streams);
     this.targets.storing = draft;
-    await draft.whenReplayable();
+    await draft.makeReplayable();
     const { read, dead_letters, filtered } = draft.counts;
     if (read > dead_letters + filtered) await this.context.ledger.writeIntent(draft);
   }

@@ -47,8 +47,8 @@ export interface Tally {
   counts: Counts;
   deadLetters: DeadLetter[];
   replayedIds: number[];
-  /** No batch may count on the chunks that follow before this resolves. */
-  stored?: Promise<void>;
+  /** Makes it and the chunks that follow it durable, which they must be before a batch counts on them. */
+  store?(): Promise<void> | undefined;
 }
 
 export interface Origin {

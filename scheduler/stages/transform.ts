@@ -30,12 +30,16 @@ export class Transform {
   private readonly stopped = new Set<string>();
   private passesOthers = true;
   private readonly renames: Map<string, string>;
+  /** Whether a top-level field can reach the table. */
+  private readonly isNeeded: (field: string) => boolean;
 
   constructor(
     private readonly source: RecordReader,
     { set, rename, drop, select }: TransformConfig = { set: {}, rename: {}, drop: [] },
   ) {
     this.renames = new Map(Object.entries(rename));
+    this.isNeeded = (field) =>
+      !select || this.renames.has(field) || select.some((name) => name.split(".")[0] === field);
     this.replace(Object.entries(set).map(([name, text]) => [name, this.computed(name, text)]));
     const renamed = [...this.renames].map(([from, to]): [string, Span] => [to, this.field(from)]);
     for (const from of this.renames.keys()) this.remove(from);
@@ -71,7 +75,7 @@ export class Transform {
     this.stopped.add(name);
     source.field(name, true);
     const [first, ...rest] = name.split(".");
-    if (rest.length === 0 || isMetaField(name)) return;
+    if (rest.length === 0 || isMetaField(name) || !this.isNeeded(first)) return;
     const parent = this.field(first);
     const pruned = { write: (out: ByteWriter) => writeWithout(source.input, parent, rest, out) };
     source.isCopying = true;

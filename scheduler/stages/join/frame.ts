@@ -10,8 +10,6 @@ export const enum Frame {
   /** Once it is kept, its number in order of arrival. */
   Id = Clock,
   Offset = 32,
-  /** For a right record in memory, where its fields are cached. */
-  Cached = Offset,
   Partition = 40,
   Role = 44,
   RecordSize = 48,

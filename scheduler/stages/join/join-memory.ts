@@ -3,11 +3,12 @@ import { copyFrame, endOf, Frame, idOf, Role, roleOf, setRole, timeOf } from "./
 import { KeyIndex, NO_FRAME } from "./key-index.ts";
 import { TimeHeap } from "./time-heap.ts";
 
-/** Of the budget. The rest is for the indexes and the cache of right fields. */
+/** Of the budget. The rest is for the indexes. */
 const ARENA_SHARE = 3 / 4;
 /** Of the arena. With more held, it would be compacted all the time. */
 const HELD_SHARE = 3 / 4;
 const NO_FRAMES: readonly number[] = [];
+const hashes = new Int32Array(64);
 
 /** The latest right record of each key, and the left records that wait, as frames in one buffer. */
 export class JoinMemory {
@@ -30,6 +31,16 @@ export class JoinMemory {
     this.arena = new ByteWriter(this.arenaBytesMax);
     this.rights = new KeyIndex(this.arena);
     this.lefts = new KeyIndex(this.arena);
+  }
+
+  /** Readies the lookups for some frames from `from` on. Returns where those end. */
+  prefetch(view: DataView, from: number): number {
+    let at = from;
+    let count = 0;
+    for (const end = view.byteLength; count < hashes.length && at < end; at = endOf(view, at))
+      hashes[count++] = view.getInt32(at, true);
+    this.rights.prefetch(hashes, count);
+    return at;
   }
 
   rightOf(view: DataView, at: number): number {
@@ -77,7 +88,6 @@ export class JoinMemory {
       this.waiting.push(timeOf(view, frame), frame);
       return;
     }
-    view.setFloat64(frame + Frame.Cached, -1, true);
     const other = this.rights.set(frame);
     if (other === NO_FRAME) return;
     const isLate = timeOf(view, frame) < timeOf(view, other);

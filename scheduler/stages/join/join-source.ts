@@ -7,16 +7,17 @@ import type { KeptChunk } from "../../sources/kept-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../../sources/source.ts";
 import { onlyStream, type Stream } from "../../sources/stream.ts";
 import { JoinedChunk } from "./joined-chunk.ts";
+import type { JoinStore } from "./journal.ts";
 import { Merge } from "./merge.ts";
 import { Outbox, type Segment, type SegmentId } from "./outbox.ts";
 import { isSettled, type JoinPosition, positionOf } from "./position.ts";
 import { joinedName } from "./right-fields.ts";
 import { Hand, type Round } from "./round.ts";
-import { type JoinStore, Segmenter } from "./segmenter.ts";
+import { Segmenter } from "./segmenter.ts";
 import { StateTable } from "./state-table.ts";
 
 const ROUND_MS_MAX = 250;
-const SEGMENTS_PER_DROP = 16;
+const DROP_MS = 2000;
 /** With nowhere to keep its state, it reads only enough for a sample. */
 const SAMPLE_SEGMENTS_MAX = 16;
 
@@ -32,7 +33,7 @@ export class JoinSource implements Source {
   private opening: Promise<JoinStore> | undefined;
   private segmenter: Segmenter | undefined;
   private committed: JoinPosition | undefined;
-  private droppedUpTo = 0;
+  private droppedAtMs = Date.now();
   private hasEnded = false;
 
   /** `sides` are by hand. */
@@ -123,7 +124,7 @@ export class JoinSource implements Source {
     const { name } = this.source;
     const origin = { source: name, positionAt: () => position, rangeOf: (): JoinRange => [id] };
     return Object.assign(new BlockChunk(NO_RECORDS, { stream: name, timeMs: 0, origin, placeOf: () => name }), {
-      tally,
+      tally: { ...tally, store: () => this.segmenter?.flush() },
     });
   }
 
@@ -153,9 +154,8 @@ export class JoinSource implements Source {
 
   async *replay(ranges: unknown[]): AsyncGenerator<Chunk> {
     const { outbox } = await this.store;
-    let segment: Segment | undefined;
     for (const [id, from, to] of ranges as JoinRange[]) {
-      if (segment?.id[0] !== id[0]) segment = await outbox.read(id);
+      const segment = await outbox.read(id);
       if (from === undefined) yield this.tallyChunk(segment);
       else yield* this.recordsOf(id, segment.joined.subarray(0, to), from);
     }
@@ -169,9 +169,9 @@ export class JoinSource implements Source {
     this.committed = position;
     const upTo = position.id[0] - (isSettled(position) ? 0 : 1);
     const isLast = this.hasEnded && upTo === this.segmenter.position.id[0];
-    if (upTo - this.droppedUpTo < SEGMENTS_PER_DROP && !isLast) return;
+    if (Date.now() - this.droppedAtMs < DROP_MS && !isLast) return;
     await (await this.store).outbox.dropUpTo(upTo);
-    this.droppedUpTo = upTo;
+    this.droppedAtMs = Date.now();
   }
 
   knownLag(saved: unknown): number | undefined {

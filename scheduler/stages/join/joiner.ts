@@ -34,15 +34,17 @@ export class Joiner {
    * Takes frames until it has enough joined ones. Returns those, and how many bytes it has taken. With `isPartial`, memory
    * lacks some of the waiting records that the first frame ends, so that one is not taken yet.
    */
-  run(frames: Buffer, isPartial: boolean, out: ByteWriter) {
+  run(frames: Buffer, isPartial: boolean) {
     const input = new JsonInput(frames);
-    const start = out.length;
-    this.out = out;
+    this.out = new ByteWriter(Math.ceil(1.5 * frames.length));
     this.counts = { expired: 0, unmatched: 0 };
     let at = 0;
-    for (; at < frames.length && this.endWaits(input, at) && !isPartial; at = endOf(input.view, at))
+    for (let readyEnd = 0; at < frames.length; at = endOf(input.view, at)) {
+      if (at === readyEnd) readyEnd = this.memory.prefetch(input.view, at);
+      if (!this.endWaits(input, at) || isPartial) break;
       this.take(input.view, at);
-    return { joined: out.written().subarray(start), takenBytes: at, counts: this.counts };
+    }
+    return { joined: this.out.written(), takenBytes: at, counts: this.counts };
   }
 
   private get isFull(): boolean {
@@ -108,8 +110,7 @@ export class Joiner {
     const frame = out.length;
     out.copyWords(view, left, Frame.Record);
     out.copy(view, left + Frame.Record, recordEndOf(view, left) - 1);
-    if (input === this.held) this.rightFields.writeHeld(input, right, out);
-    else this.rightFields.write(input, right, out);
+    this.rightFields.write(input, right, out);
     out.byte(Char.CloseBrace);
     out.view.setInt32(frame + Frame.RecordSize, out.length - frame - Frame.Record, true);
     copyMeta(view, left, out);

@@ -1,12 +1,15 @@
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 
 export const NO_FRAME = -1;
+const CACHE_LINE = 64;
 
 /** Finds a frame of `arena` by its key. */
 export class KeyIndex {
   /** Pairs of hash and offset + 1, so that a miss never touches the arena. */
   private slots = new Int32Array(2 * 1024);
   private size = 0;
+  /** Keeps `prefetch`'s reads from being optimised away. */
+  touched = 0;
 
   constructor(private readonly arena: ByteWriter) {}
 
@@ -31,6 +34,23 @@ export class KeyIndex {
   /** The frame that has the key of the one at `at` in `view`. */
   get(view: DataView, at: number): number {
     return this.slots[this.slotOf(view, at) + 1] - 1;
+  }
+
+  /** Touches what `get` will read for some hashes, which it uses up, so that their cache misses overlap. */
+  prefetch(hashes: Int32Array, count: number): void {
+    const { slots } = this;
+    const { bytes } = this.arena;
+    const mask = slots.length - 1;
+    for (let index = 0; index < count; index++) this.touched ^= slots[(hashes[index] << 1) & mask];
+    for (let index = 0; index < count; index++) {
+      let slot = (hashes[index] << 1) & mask;
+      while (slots[slot] !== hashes[index] && slots[slot + 1] !== 0) slot = (slot + 2) & mask;
+      hashes[index] = slots[slot + 1];
+    }
+    for (let index = 0; index < count; index++) {
+      const frame = hashes[index];
+      this.touched ^= bytes[frame] ^ bytes[frame + CACHE_LINE] ^ bytes[frame + 2 * CACHE_LINE];
+    }
   }
 
   /** Returns the frame that had its key before. */

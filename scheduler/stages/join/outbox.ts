@@ -1,7 +1,8 @@
 import { buffer } from "node:stream/consumers";
+import { isDeepStrictEqual } from "node:util";
 import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts";
 import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { SourceGapError } from "../../errors.ts";
 import type { Tally } from "../../sources/source.ts";
 import { JoinTable } from "./join-table.ts";
@@ -18,62 +19,71 @@ export interface Segment {
   rest: Buffer;
 }
 
-const PARTS = ["joined", "tally", "rest"] as const;
-const ID_BYTES = 16;
 const BYTES_KEYS = new Set(["bytes", "meta"]);
+const SIZE_BYTES = 5;
 
-/** The start of a segment's row. Its joined records are written straight after, since they are too many to copy. */
-export function openRow(capacity: number): ByteWriter {
-  const row = new ByteWriter(Math.ceil(capacity) + 2 ** 12);
-  row.zeros(ID_BYTES);
-  row.openCount(2 ** 31);
-  return row;
+/** A row has several segments in one string: of each its number, and its tally, joined records and rest after their sizes. */
+export function addToRow({ id, tally, joined, rest }: Segment, row: ByteWriter): void {
+  const deadLetters = tally.deadLetters.map(({ bytes, meta, ...letter }) => ({
+    ...letter,
+    bytes: bytes?.toString("base64"),
+    meta: meta.toString("base64"),
+  }));
+  if (row.length === 0) row.openCount(2 ** 31);
+  row.int64(id[0]);
+  for (const part of [Buffer.from(JSON.stringify({ ...tally, deadLetters })), joined, rest]) {
+    row.int32(part.length);
+    row.copyBytes(part);
+  }
+}
+
+function segmentsIn(bytes: Buffer, attempt: number): Segment[] {
+  const segments: Segment[] = [];
+  let at = 0;
+  const take = (size: number) => {
+    at += size;
+    return bytes.subarray(at - size, at);
+  };
+  while (at < bytes.length) {
+    const id: SegmentId = [Number(take(8).readBigUInt64LE()), attempt];
+    const [note, joined, rest] = [0, 1, 2].map(() => take(take(4).readUInt32LE()));
+    const tally = JSON.parse(note.toString(), (key, value) =>
+      BYTES_KEYS.has(key) ? Buffer.from(value, "base64") : value,
+    );
+    segments.push({ id, tally, joined, rest });
+  }
+  return segments;
 }
 
 /** Keeps segments until they are loaded, so that a batch can be made again without running the join again. */
 export class Outbox {
+  private lastRead: Segment[] = [];
+
   private constructor(private readonly table: JoinTable) {}
 
   static async open(server: ClickHouse, table: TableName): Promise<Outbox> {
-    return new Outbox(await JoinTable.open(server, table, { joined: "String", tally: "String", rest: "String" }, true));
+    return new Outbox(await JoinTable.open(server, table, { segments: "String" }, true));
   }
 
-  /** `row` is from `openRow`, and has the joined records. */
-  write({ id, tally, joined, rest }: Segment, row: ByteWriter, beforeSend: () => void): Promise<void> {
-    const deadLetters = tally.deadLetters.map(({ bytes, meta, ...letter }) => ({
-      ...letter,
-      bytes: bytes?.toString("base64"),
-      meta: meta.toString("base64"),
-    }));
-    const note = Buffer.from(JSON.stringify({ ...tally, deadLetters, stored: undefined }));
-    for (const [index, number] of id.entries()) row.view.setBigUint64(8 * index, BigInt(number), true);
-    row.closeCount(ID_BYTES, joined.length);
-    for (const part of [note, rest]) {
-      row.varint(part.length);
-      row.copyBytes(part);
-    }
-    return this.table.insert("", row.written(), beforeSend);
+  /** A row is filed under its last segment. */
+  write(last: SegmentId, row: ByteWriter, beforeSend: () => void): Promise<void> {
+    row.closeCount(0, row.length - SIZE_BYTES);
+    for (const number of last) row.int64(number);
+    return this.table.insert("(segments, segment, attempt)", row.written(), beforeSend);
   }
 
   async read(id: SegmentId): Promise<Segment> {
     const { name, site } = this.table;
-    const sizes = PARTS.map((part) => `reinterpretAsFixedString(toUInt32(length(${part})))`);
-    const sql = `SELECT concat(${sizes}, ${PARTS}) FROM ${name} WHERE segment = ${id[0]} AND attempt = ${id[1]} LIMIT 1 FORMAT RawBLOB`;
-    const bytes = await site.server.retrying(async () => buffer(await site.server.read(sql)));
-    if (bytes.length === 0)
-      throw new SourceGapError(
-        `Joined records that were not loaded yet are gone from ${name}. To go on without them: scheduler seek NAME --to available`,
-      );
-    let at = 4 * PARTS.length;
-    const [joined, note, rest] = PARTS.map((_, index) => {
-      const start = at;
-      at += bytes.readUInt32LE(4 * index);
-      return bytes.subarray(start, at);
-    });
-    const tally = JSON.parse(note.toString(), (key, value) =>
-      BYTES_KEYS.has(key) ? Buffer.from(value, "base64") : value,
+    const find = () => this.lastRead.find((segment) => isDeepStrictEqual(segment.id, id));
+    const from = `FROM ${name} WHERE attempt = ${id[1]} AND segment`;
+    const sql = `SELECT segments ${from} = (SELECT min(segment) ${from} >= ${id[0]}) LIMIT 1 FORMAT RawBLOB`;
+    if (!find())
+      this.lastRead = segmentsIn(await site.server.retrying(async () => buffer(await site.server.read(sql))), id[1]);
+    const segment = find();
+    if (segment) return segment;
+    throw new SourceGapError(
+      `Joined records that were not loaded yet are gone from ${name}. To go on without them: scheduler seek NAME --to available`,
     );
-    return { id, tally, joined, rest };
   }
 
   async dropUpTo(segment: number): Promise<void> {

@@ -5,6 +5,7 @@ import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { SourceGapError } from "../../errors.ts";
 import { clockOf, endOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
 import type { JoinMemory } from "./join-memory.ts";
+import type { Journal } from "./journal.ts";
 import type { JoinPosition } from "./position.ts";
 import type { Pick, StateTable } from "./state-table.ts";
 
@@ -44,31 +45,28 @@ function firstHalf(frames: Buffer): Buffer {
 
 /** Keeps in memory what the next frames need: all of the state while it fits, and past that only their part of it. */
 export class Recall {
-  private isWhole = false;
+  isWhole = false;
   private segmentsToLook = 0;
 
   constructor(
     private readonly config: JoinConfig,
     private readonly memory: JoinMemory,
     private readonly table: StateTable,
+    private readonly journal: Journal,
   ) {}
 
-  /** Returns the first of the frames that can be joined now. `stored` resolves once the table has all up to `position`. */
-  async provide(
-    all: Buffer,
-    position: JoinPosition,
-    stored: Promise<void>,
-  ): Promise<{ frames: Buffer; isPartial: boolean }> {
+  /** Returns the first of the frames that can be joined now. */
+  async provide(all: Buffer, position: JoinPosition): Promise<{ frames: Buffer; isPartial: boolean }> {
     const { config, memory, table } = this;
     const [segment] = position.id;
     const fromMs = rightsFromMs(config, position.clockMs);
     if (!this.isWhole && this.segmentsToLook-- === 0) {
-      await stored;
+      await this.journal.flush();
       await this.loadWhole(position, fromMs);
     }
     this.isWhole &&= memory.makeRoom(all.length, fromMs);
     if (this.isWhole) return { frames: all, isPartial: false };
-    await stored;
+    await this.journal.flush();
     for (let frames = all; ; frames = firstHalf(frames)) {
       const pick = pickFor(frames, config, fromMs);
       const { bytes, lefts } = await table.measure(segment, pick);

@@ -21,34 +21,12 @@ export class RightFields {
   private names = new Map<string, string | undefined>();
   private fields: { span: Span; lead: ByteWriter }[] = [];
   private leftCount = 0;
-  private readonly cache = new ByteWriter();
-  /** How many bytes the cache has had before these, so that a place from before it was emptied is not taken for one in it. */
-  private cacheStart = 0;
 
   constructor(
     private readonly config: JoinConfig,
     private readonly leftNames: ReadonlySet<string>,
     private readonly log: Log,
   ) {}
-
-  /** For a frame in memory, which many left records may meet. */
-  writeHeld(input: JsonInput, frame: number, out: ByteWriter): void {
-    const { cache } = this;
-    const at = input.view.getFloat64(frame + Frame.Cached, true) - this.cacheStart;
-    if (at < 0 || this.leftCount !== this.leftNames.size) {
-      const start = out.length;
-      this.write(input, frame, out);
-      if (cache.length > (this.config.memory_mb * 2 ** 20) / 16) this.emptyCache();
-      input.view.setFloat64(frame + Frame.Cached, this.cacheStart + cache.length, true);
-      cache.int32(out.length - start);
-      cache.copy(out.view, start, out.length);
-    } else out.copy(cache.view, at + 4, at + 4 + cache.view.getInt32(at, true));
-  }
-
-  private emptyCache(): void {
-    this.cacheStart += this.cache.length;
-    this.cache.length = 0;
-  }
 
   write(input: JsonInput, frame: number, out: ByteWriter): void {
     const start = frame + Frame.Record;
@@ -83,7 +61,6 @@ export class RightFields {
     this.scanner = new ObjectScanner();
     this.names = new Map();
     this.fields = [];
-    this.emptyCache();
     this.leftCount = leftNames.size;
     for (const field of known) {
       const name = joinedName(

@@ -5,33 +5,28 @@ import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { sumCounts } from "../../counts.ts";
 import { keptMsOf } from "../../load/window-state.ts";
 import type { Log } from "../../log.ts";
-import type { StateHome } from "../../sources/source.ts";
 import { Role } from "./frame.ts";
 import { JoinMemory } from "./join-memory.ts";
 import { Joiner } from "./joiner.ts";
-import { type Outbox, openRow, type Segment } from "./outbox.ts";
+import { type JoinStore, Journal } from "./journal.ts";
+import type { Segment } from "./outbox.ts";
 import type { JoinPosition } from "./position.ts";
 import { Recall, rightsFromMs } from "./recall.ts";
 import { RightFields } from "./right-fields.ts";
 import { Round } from "./round.ts";
 import { Side } from "./side.ts";
-import { changesOf, type StateTable } from "./state-table.ts";
 
+/** Small enough that a record stays in the cache from its topic to its row. */
+const ROUND_BYTES = 2 ** 18;
+/** Past the budget, each round asks ClickHouse. */
 const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;
 const SWEEP_MS_MAX = 6 * 3_600_000;
 const NO_CLAIMS: ClaimStore = { count: async () => 0, load: async () => Buffer.alloc(0) };
 
-export interface JoinStore {
-  home: StateHome;
-  state: StateTable;
-  outbox: Outbox;
-}
-
 /** Runs rounds through the join, and stores each segment that they give. With no `store` all stays in memory. */
 export class Segmenter {
-  /** Resolves once all segments so far are durable. */
-  private stored = Promise.resolve();
+  private readonly journal: Journal | undefined;
   private readonly frames = new ByteWriter();
   private readonly roundBytesMax: number;
   private readonly leftNames: Set<string>;
@@ -41,6 +36,7 @@ export class Segmenter {
   private readonly joiner: Joiner;
   private readonly recall: Recall | undefined;
   private readonly attempt: number;
+  private isRecallingClaims = false;
 
   constructor(
     private readonly config: JoinConfig,
@@ -65,26 +61,31 @@ export class Segmenter {
     );
     this.memory = new JoinMemory(budgetBytes);
     const standing = { waiting: position.waiting, nextId: position.nextId };
-    this.joiner = new Joiner(
-      config,
-      this.memory,
-      new RightFields(config, names, log),
-      standing,
-      2 * this.roundBytesMax,
-    );
-    this.recall = store && new Recall(config, this.memory, store.state);
+    this.joiner = new Joiner(config, this.memory, new RightFields(config, names, log), standing, this.roundBytesMax);
+    this.journal = store && new Journal(store);
+    this.recall = store && new Recall(config, this.memory, store.state, this.journal as Journal);
   }
 
   private claimsOf(hand: number): ClaimStore {
     const claims = this.store?.state.claims(hand, () => this.position.id[0]) ?? NO_CLAIMS;
+    const ready = () => {
+      this.isRecallingClaims = true;
+      return this.flush();
+    };
     return {
-      count: (...range) => this.stored.then(() => claims.count(...range)),
-      load: (...range) => this.stored.then(() => claims.load(...range)),
+      count: (...range) => ready().then(() => claims.count(...range)),
+      load: (...range) => ready().then(() => claims.load(...range)),
     };
   }
 
+  async flush(): Promise<void> {
+    await this.journal?.flush();
+  }
+
   newRound(): Round {
-    return new Round(this.frames, this.sides, this.roundBytesMax);
+    const isSmall = this.recall?.isWhole && !this.isRecallingClaims;
+    this.isRecallingClaims = false;
+    return new Round(this.frames, this.sides, Math.min(this.roundBytesMax, isSmall ? ROUND_BYTES : ROUND_BYTES_MAX));
   }
 
   /** The round's positions, counts and claims go with its first segment, which keeps what it has left of its frames. */
@@ -111,13 +112,12 @@ export class Segmenter {
   }
 
   private async step(all: Buffer, round: Round, isIdle: boolean): Promise<Segment | undefined> {
-    const { position, joiner, store } = this;
-    const { frames, isPartial } = (await this.recall?.provide(all, position, this.stored)) ?? {
+    const { position, joiner, journal } = this;
+    const { frames, isPartial } = (await this.recall?.provide(all, position)) ?? {
       frames: all,
       isPartial: false,
     };
-    const row = openRow(frames.length + frames.length / 2);
-    const { joined, takenBytes, counts } = joiner.run(frames, isPartial, row);
+    const { joined, takenBytes, counts } = joiner.run(frames, isPartial);
     if (isIdle && joiner.standing.waiting === position.waiting) return undefined;
     const { deadLetters, replayedIds } = round;
     const segment: Segment = {
@@ -135,17 +135,11 @@ export class Segmenter {
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
       clockMs: round.clockMs ?? position.clockMs,
     };
-    if (!store) return segment;
-    const changes = changesOf(
+    await journal?.add(
+      segment,
       this.memory,
       round.claims.map((batch) => batch.takeClaims()),
     );
-    await this.stored;
-    const { beforeSend } = store.home;
-    const writes = [store.state.write(segment.id, changes, beforeSend), store.outbox.write(segment, row, beforeSend)];
-    // The loader goes ahead, and waits for this before its batch counts on the segment.
-    this.stored = segment.tally.stored = Promise.all(writes).then(() => {});
-    this.stored.catch(() => {});
     return segment;
   }
 

@@ -3,13 +3,12 @@ import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
 import { tableClaims } from "../../../connector/engine/dedup/table-claims.ts";
 import type { ClaimStore } from "../../../connector/engine/dedup/window.ts";
 import { Claim } from "../../../connector/engine/dedup/window-index.ts";
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import { STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
 import { copyFrame, endOf, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
 import type { JoinMemory } from "./join-memory.ts";
 import { JoinTable } from "./join-table.ts";
-import type { SegmentId } from "./outbox.ts";
 
 const COLUMNS = {
   role: "UInt8",
@@ -30,7 +29,8 @@ export interface Pick {
   lefts: string;
 }
 
-function writeNote(role: Role, id: number, out: ByteWriter, claims?: DataView, at = 0): void {
+function writeNote(segment: number, role: Role, id: number, out: ByteWriter, claims?: DataView, at = 0): void {
+  out.int64(segment);
   out.byte(role);
   if (claims) out.copyWords(claims, at, Claim.Bytes);
   else out.zeros(Claim.Bytes);
@@ -39,13 +39,13 @@ function writeNote(role: Role, id: number, out: ByteWriter, claims?: DataView, a
 }
 
 /** A segment's rows: what has changed in `memory`, and each side's claims. */
-export function changesOf(memory: JoinMemory, claims: readonly Buffer[]): Buffer {
+export function writeChanges(segment: number, memory: JoinMemory, claims: readonly Buffer[], out: ByteWriter): void {
   const { from, goneIds } = memory.takeChanges();
   const { view, length } = memory.arena;
-  const out = new ByteWriter(2 ** 16);
-  writeNote(Role.Segment, 0, out);
+  writeNote(segment, Role.Segment, 0, out);
   for (let at = from; at < length; at = endOf(view, at)) {
     if (roleOf(view, at) === Role.None) continue;
+    out.int64(segment);
     out.byte(roleOf(view, at));
     out.copyWords(view, at, 16);
     out.int64(timeOf(view, at));
@@ -54,12 +54,12 @@ export function changesOf(memory: JoinMemory, claims: readonly Buffer[]): Buffer
     out.varint(endOf(view, at) - at);
     copyFrame(view, at, out);
   }
-  for (const id of goneIds) writeNote(Role.Gone, id, out);
+  for (const id of goneIds) writeNote(segment, Role.Gone, id, out);
   for (const [hand, bytes] of claims.entries()) {
     const claimsView = viewOf(bytes);
-    for (let at = 0; at < bytes.length; at += Claim.Bytes) writeNote(CLAIM_ROLES[hand], 0, out, claimsView, at);
+    for (let at = 0; at < bytes.length; at += Claim.Bytes)
+      writeNote(segment, CLAIM_ROLES[hand], 0, out, claimsView, at);
   }
-  return out.written();
 }
 
 /** A join's state in ClickHouse. Rows are only added. Of each segment, those of its last attempt count. */
@@ -70,8 +70,12 @@ export class StateTable {
     return new StateTable(await JoinTable.open(server, table, COLUMNS));
   }
 
-  write([segment, attempt]: SegmentId, changes: Buffer, beforeSend: () => void): Promise<void> {
-    return this.table.insert(`SELECT ${segment}, ${attempt}, * FROM input('${INPUT}')`, changes, beforeSend);
+  write(attempt: number, changes: Buffer, beforeSend: () => void): Promise<void> {
+    return this.table.insert(
+      `SELECT segment, ${attempt}, ${Object.keys(COLUMNS)} FROM input('segment UInt64, ${INPUT}')`,
+      changes,
+      beforeSend,
+    );
   }
 
   private countsUpTo(segment: number): string {

@@ -1,0 +1,55 @@
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { StateHome } from "../../sources/source.ts";
+import type { JoinMemory } from "./join-memory.ts";
+import { addToRow, type Outbox, type Segment, type SegmentId } from "./outbox.ts";
+import { type StateTable, writeChanges } from "./state-table.ts";
+
+const INSERT_BYTES = 8 * 2 ** 20;
+
+export interface JoinStore {
+  home: StateHome;
+  state: StateTable;
+  outbox: Outbox;
+}
+
+/** Stores segments, many in one insert, and at the latest when a batch counts on them. */
+export class Journal {
+  private readonly spare: ByteWriter[] = [];
+  private open: { row: ByteWriter; changes: ByteWriter; last: SegmentId } | undefined;
+  private stored = Promise.resolve();
+
+  constructor(private readonly store: JoinStore) {}
+
+  /** With the changes in `memory`, and each side's claims. */
+  async add(segment: Segment, memory: JoinMemory, claims: readonly Buffer[]): Promise<void> {
+    const buffer = () => this.spare.pop() ?? new ByteWriter();
+    this.open ??= { row: buffer(), changes: buffer(), last: segment.id };
+    const { row, changes } = this.open;
+    this.open.last = segment.id;
+    addToRow(segment, row);
+    writeChanges(segment.id[0], memory, claims, changes);
+    if (row.length + changes.length < INSERT_BYTES) return;
+    await this.stored;
+    void this.flush();
+  }
+
+  /** Resolves once all segments so far are durable. */
+  flush(): Promise<void> {
+    const { open, store } = this;
+    if (!open) return this.stored;
+    this.open = undefined;
+    const { row, changes, last } = open;
+    const { beforeSend } = store.home;
+    this.stored = this.stored.then(async () => {
+      await Promise.all([
+        store.state.write(last[1], changes.written(), beforeSend),
+        store.outbox.write(last, row, beforeSend),
+      ]);
+      row.length = changes.length = 0;
+      this.spare.push(changes, row);
+    });
+    // Whoever flushes next hears of a failure.
+    this.stored.catch(() => {});
+    return this.stored;
+  }
+}
