@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { LineCounter, parseDocument } from "yaml";
+import { type Document, isMap, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import { messageOf } from "../connector/engine/clickhouse/errors.ts";
 import { ConfigError, parse } from "../spec/parse.ts";
 import { type Pipeline, pipelineSchema } from "../spec/pipeline.ts";
@@ -20,10 +20,28 @@ export interface PipelineFile {
 /** A key with nothing after it is as good as none. */
 const withoutNulls = (_key: unknown, value: unknown) => value ?? undefined;
 
+/** YAML would take the "!" of `! paid` for a tag, and leave the opposite of what was meant. */
+function bareTagsIn(yaml: Document): { pos: number[]; code: string }[] {
+  const found: { pos: number[]; code: string }[] = [];
+  visit(yaml, {
+    Scalar: (_, { tag, range }) => void (tag === "!" && found.push({ pos: range ?? [0], code: "a lone !" })),
+  });
+  return found;
+}
+
+/** What is set is an expression as it was typed, and not YAML's number or null. */
+function keepExpressionsAsText(yaml: Document): void {
+  const set = yaml.getIn(["transform", "set"]);
+  for (const { value } of isMap(set) ? set.items : []) {
+    if (isScalar(value) && typeof value.value !== "string")
+      value.value = value.value === null ? "nil" : typeof value.value === "boolean" ? `${value.value}` : value.source;
+  }
+}
+
 export function parsePipelineText(text: string, name: string): unknown {
   const lineCounter = new LineCounter();
   const yaml = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "silent" });
-  const [fault] = [...yaml.errors, ...yaml.warnings];
+  const [fault] = [...yaml.errors, ...yaml.warnings, ...bareTagsIn(yaml)];
   if (fault) {
     const { line, col } = lineCounter.linePos(fault.pos[0]);
     // The parser's own words may quote the text, and that may be a password.
@@ -32,6 +50,7 @@ export function parsePipelineText(text: string, name: string): unknown {
       `${name} is not valid YAML or JSON at line ${line}, column ${col}: ${problem}. Check the indentation, and put values with special characters in quotes.`,
     );
   }
+  keepExpressionsAsText(yaml);
   try {
     return yaml.toJS({ reviver: withoutNulls }) ?? {};
   } catch {

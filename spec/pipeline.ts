@@ -133,6 +133,11 @@ export const pipelineSchema = z
       refuse(["destination", "primary_key"], "is required in dedupe mode");
     if (sources.every(({ kafka, file }) => kafka || file) && mode !== "dedupe" && (primary_key || cursor))
       refuse(["destination", primary_key ? "primary_key" : "cursor"], "needs mode: dedupe");
+    if (join && mode === "dedupe" && !cursor)
+      refuse(
+        ["destination", "cursor"],
+        "is required for a join in dedupe mode, since records that wait are overtaken; _kafka.offset will do",
+      );
     let schedule: Schedule = { kind: sources.every(({ kafka }) => kafka) ? "continuous" : "once" };
     try {
       if (text !== undefined) schedule = parseSchedule(text, timezone);

@@ -5,6 +5,8 @@ import { names } from "./table-options.ts";
 
 const field = z.string().min(1);
 
+export const isWithin = (name: string, parent: string) => name === parent || name.startsWith(`${parent}.`);
+
 /** YAML reads `1` and `true` as a number and a boolean, which are expressions too. */
 export const expressionSchema = z.preprocess(
   (value) =>
@@ -18,6 +20,16 @@ export const transformSchema = z
     rename: z.record(field, field).default({}),
     drop: z.union([z.tuple([]), names]).default([]),
     select: names.optional(),
+  })
+  .superRefine(({ rename, drop, select = [] }, context) => {
+    const isMade = (name: string) => Object.values(rename).some((to) => isWithin(name, to));
+    for (const name of [...drop, ...select].filter((name) => !isMade(name))) {
+      const from = Object.keys(rename).find((field) => isWithin(name, field));
+      if (from !== undefined)
+        context.addIssue(
+          `names ${name}, which is renamed before that; write ${rename[from]}${name.slice(from.length)}`,
+        );
+    }
   })
   .refine(({ drop, select }) => drop.length === 0 || !select, "takes drop or select, not both")
   .refine(({ rename }) => new Set(Object.values(rename)).size === Object.keys(rename).length, {

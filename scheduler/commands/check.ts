@@ -118,7 +118,7 @@ async function checkTable(
     schema,
     pipeline.sources.some(({ join }) => join),
   );
-  const sample = chunk && new Sample(plan.stages, chunk);
+  const sample = chunk && !stream.declared && new Sample(plan.stages, chunk);
   const changes = sample
     ? proposeForFields(plan, found, mappingOf(plan, found, schema.mapping), sample)
     : await schema.catalogChanges();
@@ -168,7 +168,7 @@ function checkSchedule(report: Report, { schedule }: Pipeline): void {
 
 interface Sampled {
   stream: Stream;
-  /** Its next records, if its types have to be inferred. */
+  /** Its next records, if its types have to be inferred or its expressions tried. */
   chunk?: Chunk;
 }
 
@@ -193,8 +193,12 @@ async function checkSource(
       for (const { level, message } of joinKey ? [] : await source.check(position)) report.add(level, subject, message);
       return streams[0].declared ? undefined : firstRecords(source, position, streams[0].id);
     });
-    return streams.map((stream) => ({ stream, chunk }));
+    return streams.map((stream): Sampled => ({ stream, chunk }));
   });
+  for (const entry of config.filter || inspection.pipeline.transform ? sampled : []) {
+    if (entry.stream.declared)
+      entry.chunk = await report.attempt(subject, () => inspection.sample(config, entry.stream.id));
+  }
   checkNames(report, subject, mentionsOfSource(config, joinKey), sampled);
   for (const side of config.join ? [config.join.left, config.join.right] : []) {
     const [{ chunk }] = await checkSource(report, inspection, fromEarliest(side.config), side.key);

@@ -1,8 +1,9 @@
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import { firstRecords, fromEarliest } from "../preview/samples.ts";
 import { openSource } from "../sources/open-source.ts";
-import type { Source } from "../sources/source.ts";
+import type { Chunk, Source } from "../sources/source.ts";
 import { ensurePipeline, findPipeline, type PipelineRow, positionIn } from "../store/pipelines.ts";
 import { vaultOf } from "../store/source-secrets.ts";
 import type { SchemaContext } from "../tables/stream-schema.ts";
@@ -49,6 +50,16 @@ export class Inspection {
     const vault = db && row && vaultOf(db, secrets, row.id, config.name);
     const source = await openSource(this.pipeline, config, { log, graceMs: 0, vault });
     return work(source, row && positionIn(row.progress, config.name)).finally(() => source.close?.());
+  }
+
+  /** A stream's next records, or if it has none its first. */
+  async sample(config: SourceConfig, stream: string): Promise<Chunk | undefined> {
+    const take = (from: SourceConfig, resumes: boolean) =>
+      this.withSource(from, async (source, position) => {
+        await source.discover();
+        return firstRecords(source, resumes ? position : undefined, stream);
+      });
+    return (await take(config, true)) ?? take(fromEarliest(config), false);
   }
 
   schemaContext(db: Knex, server: ClickHouse): SchemaContext {

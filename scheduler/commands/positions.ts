@@ -12,7 +12,7 @@ import { Sync } from "../runtime/sync.ts";
 import type { SeekTarget } from "../sources/source.ts";
 import { deleteDeadLetters } from "../store/dead-letters.ts";
 import { Inbox } from "../store/inbox.ts";
-import { type PipelineRow, updatePipeline } from "../store/pipelines.ts";
+import { getPipeline, type PipelineRow, updatePipeline } from "../store/pipelines.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
 import { findTable } from "../tables/found-table.ts";
 import { tableOf } from "../tables/stream-plan.ts";
@@ -99,7 +99,10 @@ export function seek(
       if (truncate) await truncateTables(session);
       await session.ledger.save({ positions, ...(truncate && newWindows()) });
       if (truncate) await dropStateTables(await session.server(), destination.database, lease.id);
-      await clearTrouble(session);
+      await clearTrouble(
+        session,
+        truncate ? { counts: { ...(await getPipeline(session.db, name)).counts, waiting: 0 } } : {},
+      );
       for (const config of chosen) await (await session.source(config)).acknowledge?.(positions[config.name]);
       return { name, to };
     }),

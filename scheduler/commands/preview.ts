@@ -1,8 +1,7 @@
 import { label } from "../../connector/engine/clickhouse/sql.ts";
-import { listedSources, type SourceConfig } from "../../spec/pipeline.ts";
+import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
-import { firstRecords, fromEarliest } from "../preview/samples.ts";
 import { type StageView, trace } from "../preview/trace.ts";
 import { prepareStreams } from "../stages/prepare-streams.ts";
 import { StreamPlan } from "../tables/stream-plan.ts";
@@ -11,16 +10,6 @@ import type { Call } from "./call.ts";
 import { Inspection } from "./inspection.ts";
 
 const RECORDS_MAX = 1000;
-
-/** A stream's next records, or if it has none its first. */
-async function sampleOf(inspection: Inspection, config: SourceConfig, stream: string) {
-  const take = (from: SourceConfig, resumes: boolean) =>
-    inspection.withSource(from, async (source, position) => {
-      await source.discover();
-      return firstRecords(source, resumes ? position : undefined, stream);
-    });
-  return (await take(config, true)) ?? take(fromEarliest(config), false);
-}
 
 /** Shows some records of each stream after each stage, and the rows that they would give. It writes nothing. */
 export async function preview(call: Call, file: PipelineFile & { limit: number }) {
@@ -39,16 +28,23 @@ export async function preview(call: Call, file: PipelineFile & { limit: number }
       const plan = await StreamPlan.resolve(server, pipeline, stream);
       const stages: StageView[] = [];
       for (const side of config.join ? listedSources(pipeline) : []) {
-        const chunk = await sampleOf(inspection, side, side.name);
+        const chunk = await inspection.sample(side, side.name);
         if (chunk) stages.push(...trace(chunk, count, side.name, { filter: side.filter }, side.dedup).views);
       }
-      const chunk = await sampleOf(inspection, config, stream.id);
+      const chunk = await inspection.sample(config, stream.id);
       const schema = await StreamSchema.read(inspection.schemaContext(db, server), plan);
-      const traced = chunk && trace(chunk, count, stream.id, plan.stages, plan.window);
-      const { records, columns } = traced
-        ? await plannedRows(schema, chunk, traced.passed)
-        : { records: [], columns: [] };
-      stages.push(...(traced?.views ?? []), { stage: "row", source: stream.id, records });
+      let made: Awaited<ReturnType<typeof plannedRows>> = { records: new Map(), columns: [] };
+      let passed: number[] = [];
+      if (chunk) {
+        const traceWith = (window?: WindowConfig, lands?: (index: number) => boolean) =>
+          trace(chunk, count, stream.id, plan.stages, window, lands);
+        made = await plannedRows(schema, chunk, traceWith().passed);
+        const traced = traceWith(plan.window, (index) => made.records.get(index)?.record !== undefined);
+        stages.push(...traced.views);
+        ({ passed } = traced);
+      }
+      const { records, columns } = made;
+      stages.push({ stage: "row", source: stream.id, records: passed.flatMap((index) => records.get(index) ?? []) });
       streams.push({ stream: stream.id, table: label(plan.live), columns, stages });
     }
     return streams;

@@ -113,6 +113,7 @@ function timeOf(parts: Parts, zone: Zone): Time | undefined {
   clock.setUTCFullYear(year, month, Number(parts.day ?? 1));
   if (clock.getUTCMonth() !== month || hour > (half ? 12 : 23) || minute > 59 || second > 59) return undefined;
   clock.setUTCHours(half ? (hour % 12) + (/p/i.test(half) ? 12 : 0) : hour, minute, second);
+  if (offset && /^[+-](2[4-9]|[3-9]|\d\d:?[6-9])/.test(offset)) return undefined;
   const shownIn = offset ? Zone.fixed(parseOffsetMs(offset)) : zone;
   return shownIn.timeAt(clock.getTime(), BigInt(fraction.slice(1, 10).padEnd(9, "0")));
 }

@@ -10,7 +10,11 @@ type Entry = Sink["mapping"][number];
 type Origin = ({ field: string } | { expression: string }) & { type: string | undefined };
 
 /** GlassFlow leaves a result of any other `output_type` as it is, but for `bool`. */
-const CASTS = new Map(Object.entries({ string: "toString", int: "toInt", int64: "toInt", float64: "toFloat" }));
+function cast(expression: string, type: string | undefined): string {
+  if (type === "string") return `toString${bracketed(expression)}`;
+  if (type === "float64") return `float(${bracketed(expression)} ?? 0)`;
+  return type === "int" || type === "int64" ? `int(${bracketed(expression)} ?? 0)` : expression;
+}
 
 /** GlassFlow never makes a table, so it lets these go without their parameters. */
 const INCOMPLETE_TYPE = /\b(Enum8|Enum16|FixedString|Array|Map)\b(?!\s*\()/;
@@ -54,8 +58,7 @@ function originFinder(file: V3File, warn: Warn): (entry: Entry) => Origin {
     const { expression, output_type: type } = output;
     warnIfUnreadable(expression, column_name, warn);
     if (type === "bool") warn(`${name} is not cast to bool: its expression has to give a boolean, 0 or 1.`);
-    const cast = CASTS.get(type ?? "");
-    return { expression: cast ? cast + bracketed(expression) : expression, type };
+    return { expression: cast(expression, type), type };
   };
 }
 

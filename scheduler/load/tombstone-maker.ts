@@ -1,6 +1,12 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../connector/engine/records/chars.ts";
-import { JsonInput, JsonSyntaxError, Kind, scanDocument } from "../../connector/engine/records/json-input.ts";
+import {
+  JsonInput,
+  JsonSyntaxError,
+  Kind,
+  type Span,
+  scanDocument,
+} from "../../connector/engine/records/json-input.ts";
 import { RecordReader } from "../sources/record-reader.ts";
 import { type Chunk, isMetaField } from "../sources/source.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
@@ -22,7 +28,9 @@ export class TombstoneMaker {
   readonly rows: RowMaker;
   private readonly reader = new RecordReader();
   private readonly key = this.reader.field("_kafka.key");
+  /** The source's fields that the primary key is made from. */
   private readonly fields: string[];
+  private readonly spans: Span[];
 
   constructor(schema: StreamSchema) {
     const columns = schema.columns.filter(({ name }) => schema.plan.key.includes(name));
@@ -31,9 +39,10 @@ export class TombstoneMaker {
       columns.map((column) => ({ ...column, hasDefault: false })),
       false,
     );
-    this.fields = columns
-      .map(({ field }) => this.rows.reader.output.originOf(field))
-      .filter((field) => !isMetaField(field));
+    const { source, output } = this.rows.reader;
+    const inputs = new Set(columns.flatMap(({ field }) => output.inputsOf(field)));
+    this.fields = [...inputs].filter((field) => !isMetaField(field));
+    this.spans = this.fields.map((field) => source.field(field));
   }
 
   write(chunk: Chunk, index: number, out: ByteWriter): Outcome {
@@ -50,6 +59,9 @@ export class TombstoneMaker {
           ? `{${JSON.stringify(fields[0])}:${value}}`
           : "{}";
     const fault = this.rows.write(chunk, index, out, new JsonInput(Buffer.from(record)));
+    // An expression may make a key even of nothing, and that would be another row's.
+    const lacking = fields.find((_, at) => this.spans[at].kind <= Kind.Null);
+    if (fault === undefined && lacking) return `it is a tombstone, and its key lacks ${JSON.stringify(lacking)}`;
     return typeof fault === "string" ? `it is a tombstone, and ${fault}` : fault;
   }
 }

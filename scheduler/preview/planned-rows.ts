@@ -78,11 +78,12 @@ export async function plannedRows(schema: StreamSchema, chunk: Chunk, indexes: r
   }
   // The first pass settles the columns, so that all rows are shown with the same.
   for (const index of indexes) rowOf(index);
-  const records: Sighting[] = [];
+  const records = new Map<number, Sighting>();
   for (const index of indexes) {
     const made = rowOf(index);
     const position = chunk.placeOf(index);
-    records.push(
+    records.set(
+      index,
       "dropped" in made ? { position, ...made } : { position, record: await showRow(schema, made.rows, made.row) },
     );
   }

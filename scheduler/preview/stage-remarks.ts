@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 import type { SourceConfig } from "../../spec/pipeline.ts";
-import type { TransformConfig } from "../../spec/stages.ts";
+import { isWithin, type TransformConfig } from "../../spec/stages.ts";
 import { compileExpression } from "../expressions/expression.ts";
 import { RecordReader } from "../sources/record-reader.ts";
 import { type Chunk, isMetaField, type Remark } from "../sources/source.ts";
@@ -11,11 +11,15 @@ import { trace } from "./trace.ts";
 
 const RECORDS_MAX = 1000;
 const DEPTH_MAX = 8;
+/** Fewer may all fail by chance. */
+const TELLING_RECORDS_MIN = 5;
 
 /** A field that the file names, and where. */
 export interface Mention {
   field: string;
   place: string;
+  /** It may be named as a precaution, and reaches into arrays and JSON text. */
+  isDropped?: boolean;
 }
 
 const inExpression = (text: string, place: string): Mention[] =>
@@ -34,7 +38,7 @@ export const mentionsOfSource = ({ filter, dedup }: SourceConfig, joinKey: strin
 
 export function mentionsOfTransform(transform: TransformConfig): Mention[] {
   const { set, rename, drop, select = [] } = transform;
-  const isIn = (names: string[], field: string) => names.some((name) => `${field}.`.startsWith(`${name}.`));
+  const isIn = (names: string[], field: string) => names.some((name) => isWithin(field, name));
   const made = [...Object.keys(set).map((name) => renamed(transform, name)), ...Object.values(rename)];
   return [
     ...Object.entries(set).flatMap(([name, text]) => inExpression(text, `set.${name}`)),
@@ -45,7 +49,7 @@ export function mentionsOfTransform(transform: TransformConfig): Mention[] {
     ...inList(
       drop.filter((field) => !isIn(made, field)),
       "drop",
-    ),
+    ).map((mention) => ({ ...mention, isDropped: true })),
     ...inList(
       select.filter((field) => !isIn(made, field)),
       "select",
@@ -54,18 +58,16 @@ export function mentionsOfTransform(transform: TransformConfig): Mention[] {
 }
 
 function addPaths(value: unknown, stem: string, depth: number, paths: Set<string>): void {
-  if (Array.isArray(value)) for (const item of value) addPaths(item, stem, depth, paths);
-  else if (value instanceof Object && depth < DEPTH_MAX) {
-    for (const [key, member] of Object.entries(value)) {
-      paths.add(stem + key);
-      addPaths(member, `${stem}${key}.`, depth + 1, paths);
-    }
+  if (!(value instanceof Object) || Array.isArray(value) || depth === DEPTH_MAX) return;
+  for (const [key, member] of Object.entries(value)) {
+    paths.add(stem + key);
+    addPaths(member, `${stem}${key}.`, depth + 1, paths);
   }
 }
 
-/** The fields, nested ones too, that a catalog states or some records have. A catalog's end in a dot too, for all that they hold. */
+/** The fields, nested ones too, that a catalog states or some records have. With no records, a name with a dot after it stands for all that it may hold. */
 export function fieldsIn({ declared }: Pick<Stream, "declared">, chunk: Chunk | undefined): string[] {
-  const paths = new Set(declared?.flatMap(({ name }) => [name, `${name}.`]));
+  const paths = new Set(declared?.flatMap(({ name }) => (chunk ? name : [name, `${name}.`])));
   const reader = new RecordReader();
   for (let index = 0; chunk && index < Math.min(chunk.count, RECORDS_MAX); index++) {
     if (chunk.ends[index] >= 0 && reader.read(chunk, index) === undefined)
@@ -77,16 +79,26 @@ export function fieldsIn({ declared }: Pick<Stream, "declared">, chunk: Chunk | 
 /** A name that is nearly that of a field is taken for a mistake. Any other may just be rare. */
 export function unknownFields(mentions: Mention[], known: string[], hinted: string[]): Remark[] {
   const names = known.filter((name) => !name.endsWith("."));
-  const isKnown = (field: string) =>
+  const isKnown = ({ field, isDropped }: Mention) =>
     isMetaField(field) ||
     hinted.includes(field) ||
-    known.some((name) => name === field || (name.endsWith(".") && field.startsWith(name)));
-  return (names.length === 0 ? [] : mentions.filter(({ field }) => !isKnown(field))).map(({ field, place }): Remark => {
+    known.some(
+      (name) =>
+        name === field ||
+        (name.endsWith(".")
+          ? field.startsWith(name)
+          : isDropped && isWithin(field, name) && !known.some((other) => other.startsWith(`${name}.`))),
+    );
+  const unknown = names.length === 0 ? [] : mentions.filter((mention) => !isKnown(mention));
+  return unknown.map(({ field, place, isDropped }): Remark => {
     const near = names.find((name) => name.toLowerCase() === field.toLowerCase()) ?? closest(field, names);
     const message = `${place} names "${field}", which none of the next records has.`;
-    return distance(near.toLowerCase(), field.toLowerCase()) <= Math.min(2, field.length / 3)
-      ? { level: "error", message: `${message} Did you mean "${near}"? If it is right, list it under \`fields\`.` }
-      : { level: "warning", message };
+    if (distance(near.toLowerCase(), field.toLowerCase()) > Math.min(2, field.length / 3))
+      return { level: "warning", message };
+    return {
+      level: isDropped ? "warning" : "error",
+      message: `${message} Did you mean "${near}"? If it is right, list it under \`fields\`.`,
+    };
   });
 }
 
@@ -97,6 +109,6 @@ export function stageFailures(chunk: Chunk, stages: Stages): Remark[] {
     const failed = records.filter(({ dropped }) => dropped?.startsWith("a dead letter"));
     if (failed.length === 0) return [];
     const message = `${failed.length} of the next ${source.records.length} records would fail. That at ${failed[0].position} would be ${failed[0].dropped}`;
-    return [{ level: failed.length === records.length ? "error" : "warning", message }];
+    return [{ level: failed.length >= Math.max(records.length, TELLING_RECORDS_MIN) ? "error" : "warning", message }];
   });
 }

@@ -27,14 +27,22 @@ function jsonOf(reader: StagedReader): string {
   return `{${members.join()}}`;
 }
 
-/** Follows a chunk's first `count` records through their stages. The window knows only them. */
-export function trace(chunk: Chunk, count: number, source: string, stages: Stages, window: WindowConfig | undefined) {
+/** Follows a chunk's first `count` records through their stages. The window knows only them, and one that never `lands` claims no key. */
+export function trace(
+  chunk: Chunk,
+  count: number,
+  source: string,
+  stages: Stages,
+  window: WindowConfig | undefined,
+  lands = (_index: number) => true,
+) {
   const views: StageView[] = [];
   let passed = Array.from({ length: Math.min(count, chunk.count) }, (_, index) => index);
   function pass(stage: string, reader: StagedReader, judge = (_index: number): string | undefined => undefined): void {
     const records = passed.map((index): Sighting => {
       const position = chunk.placeOf(index);
-      if (chunk.ends[index] < 0) return { position, dropped: "a tombstone" };
+      if (chunk.ends[index] < 0)
+        return { position, dropped: "a tombstone, which in dedupe mode deletes its key's row" };
       const fault = reader.read(chunk, index);
       const dropped = fault === FILTERED ? "filtered" : fault ? `a dead letter: ${fault}` : judge(index);
       return dropped ? { position, dropped } : { position, record: jsonOf(reader) };
@@ -57,7 +65,7 @@ export function trace(chunk: Chunk, count: number, source: string, stages: Stage
     pass("dedup", reader, (index) => {
       const claim = new ByteWriter();
       encoder.writeClaim(reader.input, claim, chunk.timesMs[index]);
-      return hasKey(claim.view, 0) && !seen.claim(claim.view, 0) ? "a duplicate" : undefined;
+      return lands(index) && hasKey(claim.view, 0) && !seen.claim(claim.view, 0) ? "a duplicate" : undefined;
     });
   }
   if (stages.transform) pass("transform", new StagedReader({ transform: stages.transform }));

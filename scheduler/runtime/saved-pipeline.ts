@@ -38,11 +38,16 @@ const kindOf = (source: Document["sources"][number]) => SOURCE_KINDS.find((kind)
 
 /** A join's state is filed under its sources and keys. */
 function checkJoin({ progress, name }: PipelineRow, before: Document, after: Document): void {
-  const shapeOf = ({ join }: Document) =>
-    join && [join.left, join.right].map(({ source, key }) => [source, [key].flat()]);
+  const shapeOf = ({ join, sources }: Document) =>
+    join &&
+    [join.left, join.right].map(({ source, key }) => [
+      source,
+      sources.find(({ name }) => name === source)?.kafka?.topic,
+      [key].flat(),
+    ]);
   if (Object.keys(progress.positions).length > 0 && !isDeepStrictEqual(shapeOf(before), shapeOf(after)))
     throw new ConfigError(
-      `A join cannot be added or removed, nor its sources or keys changed, once the pipeline has run. Give the pipeline another name, or first: scheduler reset ${name}`,
+      `A join cannot be added or removed, nor its topics or keys changed, once the pipeline has run. Give the pipeline another name, or first: scheduler reset ${name}`,
     );
 }
 

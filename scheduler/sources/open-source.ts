@@ -1,4 +1,5 @@
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import { StagedReader } from "../stages/staged-reader.ts";
 import type { KafkaSource } from "./kafka/kafka-source.ts";
 import type { Source, SourceOptions } from "./source.ts";
 import { onlyStream } from "./stream.ts";
@@ -23,8 +24,11 @@ export async function openSource(pipeline: Pipeline, source: SourceConfig, optio
       kafka.group ?? `weir-${name}`,
       options,
     );
-  if (file)
-    return new (await import("./files/file-source.ts")).FileSource(onlyStream(source, destination), file, options);
+  if (file) {
+    const { topFields } = new StagedReader({ filter: source.filter, transform: pipeline.transform }).source;
+    const { FileSource } = await import("./files/file-source.ts");
+    return new FileSource(onlyStream(source, destination), file, [...topFields.keys()], options);
+  }
   if (postgres)
     return new (await import("./postgres/postgres-source.ts")).PostgresSource(
       source,

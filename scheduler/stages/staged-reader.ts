@@ -27,7 +27,7 @@ export class StagedReader {
   constructor({ filter, transform, deletedField }: Stages) {
     this.filter = filter === undefined ? undefined : compileExpression(filter, this.source, { isFilter: true });
     this.output = new Transform(this.source, transform);
-    this.deleted = filter && deletedField ? this.source.field(this.output.originOf(deletedField)) : undefined;
+    this.deleted = deletedField ? this.source.field(this.output.originOf(deletedField)) : undefined;
   }
 
   get input(): JsonInput {
@@ -39,9 +39,10 @@ export class StagedReader {
     const { source, filter, deleted, output } = this;
     const fault = source.read(chunk, index, standIn);
     if (fault !== undefined) return fault;
+    // A delete may have nothing but its key.
+    const isDelete = standIn !== undefined || (deleted !== undefined && deleted.kind > Kind.Null);
     try {
-      const isFiltered = filter !== undefined && !standIn && (deleted === undefined || deleted.kind <= Kind.Null);
-      if (isFiltered && !filter.test()) return FILTERED;
+      if (filter !== undefined && !isDelete && !filter.test()) return FILTERED;
     } catch (error) {
       return `the filter failed: ${reasonOf(error)}`;
     }
@@ -51,7 +52,7 @@ export class StagedReader {
         steps[at].fill();
       } catch (error) {
         const reason = `the field ${JSON.stringify(steps[at].name)} could not be set: ${reasonOf(error)}`;
-        if (!standIn) return reason;
+        if (!isDelete) return reason;
         steps[at].span.kind = Kind.Absent;
       }
     }

@@ -1,12 +1,12 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
-import { Char } from "../../connector/engine/records/chars.ts";
-import { type JsonInput, Kind, Span } from "../../connector/engine/records/json-input.ts";
+import { Kind, Span } from "../../connector/engine/records/json-input.ts";
 import { Members } from "../../connector/engine/records/members.ts";
 import { ObjectScanner } from "../../connector/engine/records/object-scanner.ts";
 import type { TransformConfig } from "../../spec/stages.ts";
 import { compileExpression } from "../expressions/expression.ts";
 import { fillFromEither, type RecordReader } from "../sources/record-reader.ts";
 import { isMetaField } from "../sources/source.ts";
+import { Pruner } from "./prune.ts";
 
 /** Gives a span its value for the record that was just read. */
 interface Step {
@@ -16,6 +16,7 @@ interface Step {
 }
 
 const NOTHING = new Span();
+const [PLAIN, THOROUGH] = [new Pruner(false), new Pruner(true)];
 
 /**
  * The fields of a transformed record. No record is built: a field that passes or is renamed keeps its span, and a new
@@ -30,21 +31,20 @@ export class Transform {
   private readonly stopped = new Set<string>();
   private passesOthers = true;
   private readonly renames: Map<string, string>;
-  /** Whether a top-level field can reach the table. */
-  private readonly isNeeded: (field: string) => boolean;
+  /** For each field that is set, those of the source that it reads. */
+  private readonly inputs = new Map<string, string[]>();
 
   constructor(
     private readonly source: RecordReader,
     { set, rename, drop, select }: TransformConfig = { set: {}, rename: {}, drop: [] },
   ) {
     this.renames = new Map(Object.entries(rename));
-    this.isNeeded = (field) =>
-      !select || this.renames.has(field) || select.some((name) => name.split(".")[0] === field);
-    this.replace(Object.entries(set).map(([name, text]) => [name, this.computed(name, text)]));
-    const renamed = [...this.renames].map(([from, to]): [string, Span] => [to, this.field(from)]);
-    for (const from of this.renames.keys()) this.remove(from);
-    this.replace(renamed);
-    for (const name of drop) this.remove(name);
+    const taken = select && [...select, ...this.renames.keys()].map((name) => name.split(".")[0]);
+    const sets = Object.entries(set).map(([name, text]): [string, Span] => [name, this.computed(name, text)]);
+    for (const [name] of sets) this.remove(name, taken && !taken.includes(name.split(".")[0]) ? undefined : THOROUGH);
+    for (const [name, span] of sets) this.named.set(name, span);
+    this.rename(select);
+    for (const name of drop) this.remove(name, THOROUGH);
     if (!select) return;
     this.named = new Map(select.map((name) => [name, this.field(name)]));
     this.passesOthers = false;
@@ -60,30 +60,37 @@ export class Transform {
     const { source } = this;
     const expression = compileExpression(text, source);
     source.isCopying = true;
+    this.inputs.set(name, [...new Set(expression.fields.map(({ name }) => name))]);
     return this.step(name, (span) => source.append(expression, span));
   }
 
-  private replace(fields: [string, Span][]): void {
-    for (const [name] of fields) this.remove(name);
-    for (const [name, span] of fields) this.named.set(name, span);
+  private rename(select: string[] | undefined): void {
+    const renamed = [...this.renames].map(([from, to]): [string, Span] => {
+      const span = this.field(from);
+      // A record that lacks the field keeps what it has under the new name.
+      return [to, this.renames.has(to) ? span : this.either(span, this.field(to, true))];
+    });
+    const isSelected = (name: string) => select?.some((other) => other.split(".")[0] === name.split(".")[0]) ?? true;
+    for (const name of [...this.renames].flat()) this.remove(name, isSelected(name) ? PLAIN : undefined);
+    for (const [name, span] of renamed) this.named.set(name, span);
   }
 
-  /** A dotted name goes both as a key and from inside its parent. */
-  private remove(name: string): void {
+  /** A dotted name goes as a key, and with a `pruner` from inside its parent too. */
+  private remove(name: string, pruner: Pruner | undefined): void {
     const { source } = this;
     this.named.delete(name);
     this.stopped.add(name);
     source.field(name, true);
     const [first, ...rest] = name.split(".");
-    if (rest.length === 0 || isMetaField(name) || !this.isNeeded(first)) return;
+    if (rest.length === 0 || isMetaField(name) || !pruner) return;
     const parent = this.field(first);
-    const pruned = { write: (out: ByteWriter) => writeWithout(source.input, parent, rest, out) };
+    const pruned = { write: (out: ByteWriter) => pruner.write(source.input, parent, rest, out) };
     source.isCopying = true;
     this.stopped.add(first);
     this.named.set(
       first,
       this.step(first, (span) =>
-        parent.kind < Kind.Object ? fillFromEither(source.input, span, parent, NOTHING) : source.append(pruned, span),
+        parent.kind < Kind.String ? fillFromEither(source.input, span, parent, NOTHING) : source.append(pruned, span),
       ),
     );
   }
@@ -121,6 +128,11 @@ export class Transform {
     return [...this.renames].find(([, to]) => to === name)?.[0] ?? name;
   }
 
+  /** The source's fields that a field is made from. */
+  inputsOf(name: string): string[] {
+    return this.inputs.get(this.originOf(name)) ?? [this.originOf(name)];
+  }
+
   /** The top-level fields that have spans. Any other that a record has adds to `takeStrayCount`. */
   get topFields(): [string, Span][] {
     return [...this.named, ...[...this.source.topFields].filter(([name]) => this.passes(name))];
@@ -147,25 +159,4 @@ export class Transform {
     }
     yield* left;
   }
-}
-
-/** Copies a value without what lies at `path`. In an array that goes from each element. */
-function writeWithout(input: JsonInput, value: Span, path: readonly string[], out: ByteWriter): void {
-  if (value.kind < Kind.Object) {
-    out.copy(input.view, value.start, value.end);
-    return;
-  }
-  const isObject = value.kind === Kind.Object;
-  out.byte(isObject ? Char.OpenBrace : Char.OpenBracket);
-  const start = out.length;
-  const whole = path.join(".");
-  for (const members = new Members().open(input, value); members.next(input); ) {
-    const key = isObject ? input.text(members.key) : undefined;
-    if (key === whole) continue;
-    if (out.length > start) out.byte(Char.Comma);
-    if (isObject) out.copy(input.view, members.key.start, members.value.start);
-    if (!isObject || key === path[0]) writeWithout(input, members.value, isObject ? path.slice(1) : path, out);
-    else out.copy(input.view, members.value.start, members.value.end);
-  }
-  out.byte(isObject ? Char.CloseBrace : Char.CloseBracket);
 }

@@ -1,9 +1,7 @@
 import { ConfigError } from "../../spec/parse.ts";
-import type { TransformConfig } from "../../spec/stages.ts";
+import { isWithin, type TransformConfig } from "../../spec/stages.ts";
 import { isMetaField } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
-
-const isWithin = (field: string, parent: string) => field === parent || field.startsWith(`${parent}.`);
 
 export function renamed({ rename }: TransformConfig, field: string): string {
   const from = Object.keys(rename).find((name) => isWithin(field, name));
@@ -23,17 +21,29 @@ export function transformedStream(stream: Stream, transform: TransformConfig): S
   const fields = Object.fromEntries(hints.filter(([field]) => isKept(transform, field)));
   // Without a catalog, the key and the cursor are the file's, and name columns.
   if (!declared) return { ...stream, fields };
-  const needed = [...stream.key, ...stream.version, ...(deletedField ? [deletedField] : [])];
-  const lost = needed.find((field) => !isKept(transform, after(field)));
+  const names = declared.map(({ name }) => name);
+  const has = (field: string) => [...names, ...Object.keys(transform.set)].some((name) => isWithin(field, name));
+  const isReplaced = (field: string) =>
+    after(field) === field &&
+    Object.entries(transform.rename).some(([from, to]) => to === field && from !== to && has(from));
+  const isLost = (field: string) => isReplaced(field) || !isKept(transform, after(field));
+  const lost = [...stream.key, ...stream.version, ...(deletedField ? [deletedField] : [])].find(isLost);
   if (lost) throw new ConfigError(`The transform leaves out ${lost}, which ${stream.id} needs in dedupe mode.`);
-  const isOverwritten = (field: string) =>
-    computed.includes(after(field)) || (after(field) === field && targets.includes(field));
+  const isTyped = (name: string) =>
+    Object.hasOwn(fields, name) || stream.columns.some((column) => column.name === name && column.type);
+  const untyped = [...stream.key, ...stream.version]
+    .map(after)
+    .find((name) => computed.includes(name) && !isTyped(name));
+  if (untyped)
+    throw new ConfigError(
+      `The transform sets ${untyped}, a key or cursor of ${stream.id}. Give its type under \`fields\`.`,
+    );
   return {
     ...{ ...stream, fields, key: stream.key.map(after), version: stream.version.map(after) },
     deletedField: deletedField && after(deletedField),
     undeclared: [...computed, ...targets, ...(transform.select ?? [])].filter((field) => isKept(transform, field)),
     declared: declared
-      .filter(({ name }) => !isOverwritten(name) && isKept(transform, after(name)))
+      .filter(({ name }) => !computed.includes(after(name)) && !isLost(name))
       .map((field) => ({ ...field, name: after(field.name) })),
   };
 }

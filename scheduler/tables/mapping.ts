@@ -75,3 +75,10 @@ export function columnNameFor(field: string, taken: ReadonlySet<string>): string
   for (let number = 1; taken.has(name); number++) name = `${stem}_${number}`;
   return name;
 }
+
+/** A name with case and punctuation set aside. */
+export const looseName = (name: string) =>
+  name
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "");

@@ -3,7 +3,7 @@ import { asNullable } from "../../connector/engine/tables/column-type.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import type { DeclaredField } from "../sources/stream.ts";
 import { type FoundTable, openColumns } from "./found-table.ts";
-import { type Change, COLUMNS_MAX, type Column, columnNameFor, type Mapping } from "./mapping.ts";
+import { type Change, COLUMNS_MAX, type Column, columnNameFor, looseName, type Mapping } from "./mapping.ts";
 import { isWritable, type StreamPlan } from "./stream-plan.ts";
 
 /** What is known of a stream's fields: some of its records, or its source's catalog. */
@@ -41,12 +41,6 @@ export function provisionOf(
     room: COLUMNS_MAX - (ignored ?? placed).length,
   };
 }
-
-const looseName = (name: string) =>
-  name
-    .normalize("NFKD")
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]/gu, "");
 
 /** What to do about the fields in `evidence` that the table and `mapping` do not provide for. */
 export function proposeForFields(

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { JsonInput, JsonSyntaxError, scanDocument } from "../../../connector/engine/records/json-input.ts";
 import { decode } from "../decode.ts";
 import { toJson, toText } from "../encode.ts";
@@ -14,7 +15,9 @@ function numberOf(value: Value): Numeric | undefined {
   return typeof value === "string" ? numberIn(value) : undefined;
 }
 
-const toNumber = (value: Value) => numberOf(value) ?? fail(`cannot make a number of this ${kindOf(value)}`);
+const toNumber = (value: Value) =>
+  (typeof value === "boolean" ? Number(value) : numberOf(value)) ??
+  fail(`cannot make a number of this ${kindOf(value)}`);
 const floor = (value: Numeric) => truncate(typeof value === "number" ? Math.floor(value) : value);
 
 function fromJson(text: Value): Value {
@@ -31,7 +34,8 @@ function fromJson(text: Value): Value {
 function fromBase64(value: Value): string {
   const text = asString(value);
   if (text.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(text)) fail("the string is not Base64");
-  return Buffer.from(text, "base64").toString();
+  const bytes = Buffer.from(text, "base64");
+  return isUtf8(bytes) ? bytes.toString() : fail("the decoded bytes are not UTF-8 text");
 }
 
 export const CONVERSION_FUNCTIONS = {

@@ -6,11 +6,19 @@ import { gives } from "./definition.ts";
 
 const hasBadEscape = (text: string) => /%(?![0-9a-f]{2})/i.test(text);
 
+function decodeEscapes(text: string): string {
+  try {
+    return decodeURIComponent(text.replaceAll("+", " "));
+  } catch {
+    return fail("the decoded bytes are not UTF-8 text");
+  }
+}
+
 function urlDecode(text: Value): string {
   if (typeof text !== "string") return "";
   if (hasBadEscape(text)) fail("the string has a bad % escape");
   spend(text.length);
-  return new URLSearchParams(`=${text.replaceAll("&", "%26")}`).get("") ?? "";
+  return decodeEscapes(text);
 }
 
 function parseQuery(query: Value = null): ValueMap {
@@ -18,8 +26,8 @@ function parseQuery(query: Value = null): ValueMap {
   const found: ValueMap = new Map();
   if (text.includes(";") || hasBadEscape(text)) return found;
   spend(text.length);
-  // The "&" keeps a leading "?" in the first name.
-  for (const [name, value] of new URLSearchParams(`&${text}`)) {
+  for (const pair of text.split("&").filter(Boolean)) {
+    const [name, value = ""] = pair.split(/=(.*)/s, 2).map(decodeEscapes);
     const earlier = found.get(name);
     if (Array.isArray(earlier)) earlier.push(value);
     else found.set(name, earlier === undefined ? value : [earlier, value]);

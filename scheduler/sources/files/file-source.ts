@@ -49,9 +49,11 @@ async function areEmpty(paths: string[]): Promise<boolean> {
 export class FileSource implements Source {
   private readonly reloadsChanged: boolean;
 
+  /** `spellings` are the fields that the filter and the transform name. */
   constructor(
     private readonly stream: Stream,
     private readonly config: FileConfig,
+    private readonly spellings: readonly string[],
     private readonly options: SourceOptions,
   ) {
     this.reloadsChanged = (config.on_change ?? (stream.mode === "append" ? "stop" : "reload")) === "reload";
@@ -120,12 +122,11 @@ export class FileSource implements Source {
       const textFields = Object.keys(stream.fields).filter((field) => /^(string|text)$/i.test(stream.fields[field]));
       if (saved && !(await isSameFile(file, saved))) throw new FileError("it was replaced during the run. Run again");
       const askEnding = () => this.endingOf(file, Boolean(saved));
-      const found = saved
-        ? { form: statedForm(saved.form, config), start: saved }
-        : await findForm(file, config, textFields, askEnding);
+      const found = saved ? { form: saved.form, start: saved } : await findForm(file, config, textFields, askEnding);
       if (!found) return undefined;
       const { offset, line } = found.start;
-      let mark: FileMark = { ...(await identityOf(file)), form: found.form, offset, line, isDone: false };
+      const form = statedForm(found.form, config, this.spellings);
+      let mark: FileMark = { ...(await identityOf(file)), form, offset, line, isDone: false };
       let isHeldBack = false;
       for await (const piece of readPieces(file, mark.form, mark, config.encoding, askEnding)) {
         if (piece.starts.length > 0) yield this.chunkOf(path, mark, piece, positionWith);

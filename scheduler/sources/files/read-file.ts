@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { FileConfig } from "../../../spec/sources.ts";
+import { looseName } from "../../tables/mapping.ts";
 import { type Dialect, findDialect } from "./csv-dialect.ts";
 import { statedKind } from "./csv-kinds.ts";
 import { csvSplitter } from "./csv-splitter.ts";
@@ -29,9 +30,16 @@ const FORMATS = new Map(
   } as const),
 );
 
-/** A saved form, with the settings that were given since. */
-export const statedForm = (form: Form, config: FileConfig): Form =>
-  typeof form === "object" ? { ...form, kinds: form.kinds.map((kind) => statedKind(kind, config)) } : form;
+/** A form with the settings that were given since. A header takes the spelling of one of `spellings` that only it is near. */
+export function statedForm(form: Form, config: FileConfig, spellings: readonly string[]): Form {
+  if (typeof form !== "object") return form;
+  const names = form.names.map((name) => {
+    const isNear = (other: string) => looseName(other) !== "" && looseName(other) === looseName(name);
+    const spelling = spellings.includes(name) ? name : spellings.find(isNear);
+    return spelling !== undefined && form.names.filter(isNear).length === 1 ? spelling : name;
+  });
+  return { ...form, names, kinds: form.kinds.map((kind) => statedKind(kind, config)) };
+}
 
 /** How a file is written, and where its records begin. Nothing if it has none yet. */
 export async function findForm(

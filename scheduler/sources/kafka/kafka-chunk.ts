@@ -77,6 +77,8 @@ export class KafkaChunk implements Chunk {
   readonly partitions: Int32Array;
   readonly offsets: Float64Array;
   private readonly endOffsets: number[];
+  private readonly latestHeadMs: number;
+  private latestMs: number | undefined;
 
   constructor(
     private readonly label: ChunkLabel,
@@ -96,6 +98,7 @@ export class KafkaChunk implements Chunk {
     );
     this.merge(heap);
     this.endOffsets = readers.map(({ position }) => position);
+    this.latestHeadMs = Math.max(0, ...readers.map(({ hasHead, timeMs }) => (hasHead ? timeMs : 0)));
     const isCaughtUp = readers.every(({ hasHead, isBehind }) => !hasHead && !isBehind);
     this.caughtUpAtMs = isCaughtUp ? Math.min(...readers.map(({ endAtMs }) => endAtMs)) : undefined;
     this.stream = label.source;
@@ -128,6 +131,12 @@ export class KafkaChunk implements Chunk {
       if (heap.length > 1) siftDown(heap);
     }
     this.count = count;
+  }
+
+  /** Whether a record here, or one that is next in its partition, is from after `nowMs`. Older ones may lie behind it. */
+  isAheadOf(nowMs: number): boolean {
+    this.latestMs ??= this.timesMs.subarray(0, this.count).reduce((a, b) => Math.max(a, b), this.latestHeadMs);
+    return this.latestMs > nowMs;
   }
 
   private positionAt(index: number): KafkaPosition {

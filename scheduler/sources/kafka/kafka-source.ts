@@ -168,6 +168,10 @@ export class KafkaSource implements Source {
     return [{ level: "ok", message }];
   }
 
+  mayBeCompacted(): Promise<boolean> {
+    return this.topic.mayBeCompacted();
+  }
+
   async close(): Promise<void> {
     this.topic.close();
     await this.mirror.close();

@@ -3,9 +3,9 @@ import { copyFrame, endOf, Frame, idOf, Role, roleOf, setRole, timeOf } from "./
 import { KeyIndex, NO_FRAME } from "./key-index.ts";
 import { TimeHeap } from "./time-heap.ts";
 
-/** Of the budget. The rest is for the indexes. */
-const ARENA_SHARE = 3 / 4;
-/** Of the arena. With more held, it would be compacted all the time. */
+/** About what the indexes take for each frame. */
+export const INDEX_BYTES = 64;
+/** Of the budget. With more held, the arena would be compacted all the time. */
 const HELD_SHARE = 3 / 4;
 const NO_FRAMES: readonly number[] = [];
 const hashes = new Int32Array(64);
@@ -14,21 +14,20 @@ const hashes = new Int32Array(64);
 export class JoinMemory {
   readonly arena: ByteWriter;
   readonly heldBytesMax: number;
-  private readonly arenaBytesMax: number;
   private readonly rights: KeyIndex;
   /** The newest of each key, which leads to those before it. */
   private readonly lefts: KeyIndex;
   private readonly waiting = new TimeHeap();
+  private count = 0;
   private goneBytes = 0;
   /** The frames from here on have not been stored. */
   private storedEnd = 0;
   private goneIds: number[] = [];
 
-  constructor(budgetBytes: number) {
-    this.arenaBytesMax = Math.floor(budgetBytes * ARENA_SHARE);
-    this.heldBytesMax = this.arenaBytesMax * HELD_SHARE;
+  constructor(private readonly budgetBytes: number) {
+    this.heldBytesMax = budgetBytes * HELD_SHARE;
     // Pages take memory only once they are written.
-    this.arena = new ByteWriter(this.arenaBytesMax);
+    this.arena = new ByteWriter(budgetBytes);
     this.rights = new KeyIndex(this.arena);
     this.lefts = new KeyIndex(this.arena);
   }
@@ -83,9 +82,10 @@ export class JoinMemory {
 
   private index(frame: number): void {
     const { view } = this.arena;
+    this.count++;
     if (roleOf(view, frame) === Role.Left) {
       view.setInt32(frame + Frame.Earlier, this.lefts.set(frame) + 1, true);
-      this.waiting.push(timeOf(view, frame), frame);
+      this.waiting.push(timeOf(view, frame), idOf(view, frame), frame);
       return;
     }
     const other = this.rights.set(frame);
@@ -110,12 +110,13 @@ export class JoinMemory {
     return changes;
   }
 
-  /** Says whether `bytes` more fit. Call it with no changes pending. */
+  /** Says whether `bytes` more fit, which are at most an eighth of the budget. Call it with no changes pending. */
   makeRoom(bytes: number, rightsFromMs: number): boolean {
     const { arena } = this;
-    const isFull = arena.length + bytes > this.arenaBytesMax;
+    const usedBytes = () => arena.length + this.count * INDEX_BYTES;
+    const isFull = usedBytes() + 2 * bytes > this.budgetBytes;
     if (isFull || this.goneBytes * 2 > arena.length + bytes) this.compact(rightsFromMs);
-    return !isFull || (arena.length <= this.heldBytesMax && arena.length + bytes <= this.arenaBytesMax);
+    return !isFull || usedBytes() <= this.heldBytesMax;
   }
 
   /** Closes the gaps in the arena, and indexes all that it has. Frames that are loaded into it need that too. */
@@ -123,7 +124,7 @@ export class JoinMemory {
     const { arena } = this;
     const { view, bytes, length } = arena;
     for (const index of [this.rights, this.lefts, this.waiting]) index.clear();
-    arena.length = this.goneBytes = 0;
+    arena.length = this.count = this.goneBytes = 0;
     for (let at = 0, end = 0; at < length; at = end) {
       end = endOf(view, at);
       const role = roleOf(view, at);

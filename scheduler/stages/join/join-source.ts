@@ -1,11 +1,14 @@
 import { ConfigError } from "../../../spec/parse.ts";
 import type { JoinConfig, Pipeline, SourceConfig } from "../../../spec/pipeline.ts";
 import { SourceGapError } from "../../errors.ts";
+import { firstRecords } from "../../preview/samples.ts";
 import { BlockChunk, NO_RECORDS } from "../../sources/block-chunk.ts";
 import type { KafkaSource } from "../../sources/kafka/kafka-source.ts";
 import type { KeptChunk } from "../../sources/kept-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../../sources/source.ts";
 import { onlyStream, type Stream } from "../../sources/stream.ts";
+import { COLUMNS_MAX } from "../../tables/mapping.ts";
+import { Sample } from "../../tables/sample.ts";
 import { JoinedChunk } from "./joined-chunk.ts";
 import type { JoinStore } from "./journal.ts";
 import { Merge } from "./merge.ts";
@@ -14,7 +17,7 @@ import { isSettled, type JoinPosition, positionOf } from "./position.ts";
 import { joinedName } from "./right-fields.ts";
 import { Hand, type Round } from "./round.ts";
 import { Segmenter } from "./segmenter.ts";
-import { StateTable } from "./state-table.ts";
+import { ALL_LEFTS, StateTable } from "./state-table.ts";
 
 const ROUND_MS_MAX = 250;
 const DROP_MS = 2000;
@@ -35,6 +38,8 @@ export class JoinSource implements Source {
   private committed: JoinPosition | undefined;
   private droppedAtMs = Date.now();
   private hasEnded = false;
+  /** Those that are known before any record is joined. */
+  private leftNames: string[] = [];
 
   /** `sides` are by hand. */
   constructor(
@@ -48,7 +53,12 @@ export class JoinSource implements Source {
 
   async discover(): Promise<Stream[]> {
     const { left, right } = this.config;
-    const isLefts = (name: string) => Object.hasOwn(left.config.fields, name);
+    const hinted = Object.keys(left.config.fields);
+    const mayClash = !right.prefix && Object.keys(right.config.fields).length > 0;
+    this.leftNames = [...hinted, ...(mayClash ? await this.sampleLeftFields() : [])].map(
+      (field) => field.split(".")[0],
+    );
+    const isLefts = (name: string) => this.leftNames.includes(name.split(".")[0]);
     const rightHints = Object.entries(right.config.fields).map(([field, hint]) => [
       joinedName(this.config, field, isLefts) ?? field,
       hint,
@@ -56,6 +66,13 @@ export class JoinSource implements Source {
     const fields = { ...Object.fromEntries(rightHints), ...left.config.fields };
     const { name } = this.source;
     return [{ ...onlyStream({ ...left.config, fields }, this.pipeline.destination), id: name, source: name }];
+  }
+
+  /** A hint for a right field has to know whether that keeps its name. */
+  private async sampleLeftFields(): Promise<string[]> {
+    const [side] = this.sides;
+    const chunk = await firstRecords(side, await side.seek(undefined, { to: "earliest" }), this.config.left.source);
+    return chunk ? new Sample({}, chunk).fields().slice(0, COLUMNS_MAX / 2) : [];
   }
 
   private async openStore(): Promise<JoinStore> {
@@ -77,9 +94,15 @@ export class JoinSource implements Source {
     const keepsMeta = /_kafka\b/.test(
       JSON.stringify([transform, destination.columns, destination.primary_key, destination.cursor]),
     );
-    const segmenter = new Segmenter(this.config, start, store, { keepsMeta, log: this.options.log });
+    const segmenter = new Segmenter(this.config, start, store, {
+      keepsMeta,
+      mayDelete: destination.mode === "dedupe",
+      leftNames: this.leftNames,
+      log: this.options.log,
+    });
     this.segmenter = segmenter;
     this.committed = start;
+    await segmenter.load();
     if (store && !isSettled(start)) {
       const { id, joined, rest } = await store.outbox.read(start.id);
       yield* this.recordsOf(id, joined, start.loadedBytes, start);
@@ -198,7 +221,8 @@ export class JoinSource implements Source {
       ),
     );
     if (target.to !== "available") return position;
-    position.waiting = (await state.measure(position.id[0], { rights: "0", lefts: "1" })).lefts;
+    position.waiting = (await state.measure(position.id[0], ALL_LEFTS)).lefts;
+    await state.mark(position.id, home.beforeSend);
     if (isSettled(position)) return position;
     return outbox.read(position.id).then(
       () => position,
@@ -211,7 +235,12 @@ export class JoinSource implements Source {
 
   async check(saved: unknown): Promise<Remark[]> {
     const { sides } = positionOf(saved, "");
-    return (await Promise.all(this.sides.map((side, hand) => side.check(sides[hand])))).flat();
+    const remarks = (await Promise.all(this.sides.map((side, hand) => side.check(sides[hand])))).flat();
+    if (saved === undefined && (await this.sides[Hand.Right].mayBeCompacted())) {
+      const message = `the right topic may be compacted, and then has only each key's last record. A left record that is older than that by more than left.window finds no match, so load a backlog with a window as long as it is`;
+      remarks.push({ level: "warning", message });
+    }
+    return remarks;
   }
 
   async close(): Promise<void> {

@@ -77,6 +77,8 @@ export class JoinTable {
   async alter(changes: string[]): Promise<void> {
     const { server } = this.site;
     for (const sql of this.site.alter(this.table, changes))
-      await server.retrying(() => server.command(sql as string, { settings: { mutations_sync: 0 } }));
+      await server.retrying(() =>
+        server.command(sql as string, { settings: { mutations_sync: 0, allow_nondeterministic_mutations: 1 } }),
+      );
   }
 }

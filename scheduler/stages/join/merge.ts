@@ -3,7 +3,9 @@ import type { KafkaChunk } from "../../sources/kafka/kafka-chunk.ts";
 import { FAR_FUTURE_MS } from "../../sources/kafka/partition-reader.ts";
 import { Hand, type Round } from "./round.ts";
 
-const CHUNKS_AHEAD = 4;
+const CHUNKS_AHEAD = 16;
+/** A fresh record gives an idle other side this long to bring what was written just before it. */
+const HEAD_START_MS = 250;
 /** A side that has not been seen at its end for this long may have records that have not been fetched. */
 const IDLE_TRUST_MS = 10_000;
 /** Until both sides have been quiet this long, old records may be on their way in, and the clock is theirs. */
@@ -12,6 +14,7 @@ const QUIET_MS = 3000;
 /** One side's chunks, read ahead. */
 class Intake {
   readonly chunks: KafkaChunk[] = [];
+  readonly writtenAtMs = new WeakMap<KafkaChunk, number>();
   /** The next record of the first chunk. */
   index = 0;
   hasEnded = false;
@@ -33,6 +36,7 @@ class Intake {
   private async pump(source: AsyncIterable<KafkaChunk>, onChange: () => void): Promise<void> {
     for await (const chunk of source) {
       this.chunks.push(chunk);
+      this.writtenAtMs.set(chunk, Math.min(Date.now(), chunk.timesMs[chunk.count - 1] ?? 0));
       this.dropUsed();
       onChange();
       while (this.chunks.length >= CHUNKS_AHEAD) await new Promise<void>((resolve) => (this.resume = resolve));
@@ -88,7 +92,7 @@ export class Merge {
         const isQuiet = isOver || nowMs - this.lastRecordAtMs >= QUIET_MS;
         const clockMs = isQuiet ? Math.min(...intakes.map((intake) => intake.idleAsOf(nowMs) ?? 0)) : 0;
         const isEmpty = round.counts.read === 0;
-        const changed = this.change(undefined);
+        const changed = this.change(this.holdMs(nowMs));
         yield round.close(
           clockMs,
           intakes.map(({ position }) => position),
@@ -97,13 +101,21 @@ export class Merge {
         round = this.newRound();
         dueMs = undefined;
         await (isEmpty ? changed : setImmediate());
-      } else await (hasTaken ? setImmediate() : this.change(dueMs > nowMs ? dueMs - nowMs : undefined));
+      } else await (hasTaken ? setImmediate() : this.change(dueMs - nowMs, this.holdMs(nowMs)));
     }
   }
 
-  private change(withinMs: number | undefined): Promise<void> {
+  private holdMs(nowMs: number): number {
+    const busy = this.intakes.find(({ chunks }) => chunks.length > 0);
+    const isWaitedFor = this.intakes.some(({ chunks, hasEnded }) => chunks.length === 0 && !hasEnded);
+    return busy && isWaitedFor ? (busy.writtenAtMs.get(busy.chunks[0]) ?? 0) + HEAD_START_MS - nowMs : 0;
+  }
+
+  /** After the least of `withinMs` that is above zero, if nothing changes before. */
+  private change(...withinMs: number[]): Promise<void> {
+    const waitMs = Math.min(IDLE_TRUST_MS, ...withinMs.filter((ms) => ms > 0));
     return new Promise((resolve) => {
-      const timer = withinMs === undefined ? undefined : setTimeout(resolve, withinMs);
+      const timer = setTimeout(resolve, waitMs).unref();
       this.wake = () => resolve(clearTimeout(timer));
     });
   }
@@ -115,8 +127,9 @@ export class Merge {
     const isKnown = (intake: Intake) => intake.chunks.length > 0 || intake.idleAsOf(nowMs) !== undefined;
     const [[lefts], [rights]] = [left.chunks, right.chunks];
     if (!intakes.every(isKnown) || !(lefts || rights)) return false;
-    // A left record must not expire while its match may be on its way.
-    const clockMaxMs = right.idleAsOf(nowMs) ?? nowMs;
+    if (this.holdMs(nowMs) > 0) return false;
+    // A left record must not expire while its match may be on its way, or behind a record from the future.
+    const clockMaxMs = rights?.isAheadOf(nowMs) ? 0 : (right.idleAsOf(nowMs) ?? nowMs);
     const farMs = nowMs + FAR_FUTURE_MS;
     while (!round.isFull) {
       const leftMs = lefts ? lefts.timesMs[left.index] : 0;

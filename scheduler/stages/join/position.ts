@@ -15,6 +15,8 @@ export interface JoinPosition extends Standing {
   /** The time of the last record that was read. */
   clockMs: number;
   leftNames: string[];
+  /** Each right field that has been joined, with its name in the joined record. */
+  rightNames: [string, string | null][];
   sweptAtMs: number;
 }
 
@@ -24,7 +26,14 @@ export function positionOf(saved: unknown, generation: string): JoinPosition {
   if (position?.generation === generation) return position;
   return {
     ...{ generation, sides: position?.sides ?? [], id: [0, 0], loadedBytes: 0, joinedBytes: 0, hasRest: false },
-    ...{ waiting: 0, nextId: 1, clockMs: 0, leftNames: position?.leftNames ?? [], sweptAtMs: Date.now() },
+    ...{
+      waiting: 0,
+      nextId: 1,
+      clockMs: 0,
+      leftNames: position?.leftNames ?? [],
+      rightNames: [],
+      sweptAtMs: Date.now(),
+    },
   };
 }
 

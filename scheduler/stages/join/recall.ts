@@ -3,11 +3,12 @@ import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { SourceGapError } from "../../errors.ts";
+import type { Log } from "../../log.ts";
 import { clockOf, endOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
 import type { JoinMemory } from "./join-memory.ts";
 import type { Journal } from "./journal.ts";
 import type { JoinPosition } from "./position.ts";
-import type { Pick, StateTable } from "./state-table.ts";
+import { ALL_LEFTS, type Pick, type StateTable } from "./state-table.ts";
 
 /** How much later than its window a left record may come and still find its match. */
 const LATENESS_MS = 3_600_000;
@@ -46,14 +47,26 @@ function firstHalf(frames: Buffer): Buffer {
 /** Keeps in memory what the next frames need: all of the state while it fits, and past that only their part of it. */
 export class Recall {
   isWhole = false;
-  private segmentsToLook = 0;
+  private segmentsToLook = SEGMENTS_PER_LOOK;
+  private hasWarned = false;
+  private earliest = { segment: -1, leftMs: 0 };
 
   constructor(
     private readonly config: JoinConfig,
     private readonly memory: JoinMemory,
     private readonly table: StateTable,
     private readonly journal: Journal,
+    private readonly log: Log,
   ) {}
+
+  /** Whether the wait of a record may be over by `clockMs`. It spares an idle join that is past its budget the queries. */
+  async mayExpire({ id: [segment] }: JoinPosition, clockMs: number): Promise<boolean> {
+    if (this.isWhole || clockMs === 0) return clockMs > 0;
+    await this.journal.flush();
+    if (this.earliest.segment !== segment)
+      this.earliest = { segment, leftMs: (await this.table.measure(segment, ALL_LEFTS)).earliestLeftMs };
+    return this.earliest.leftMs + this.config.left.window <= clockMs;
+  }
 
   /** Returns the first of the frames that can be joined now. */
   async provide(all: Buffer, position: JoinPosition): Promise<{ frames: Buffer; isPartial: boolean }> {
@@ -62,10 +75,15 @@ export class Recall {
     const fromMs = rightsFromMs(config, position.clockMs);
     if (!this.isWhole && this.segmentsToLook-- === 0) {
       await this.journal.flush();
-      await this.loadWhole(position, fromMs);
+      await this.loadWhole(position);
     }
     this.isWhole &&= memory.makeRoom(all.length, fromMs);
     if (this.isWhole) return { frames: all, isPartial: false };
+    if (!this.hasWarned)
+      this.log.warn(
+        `The join's state is past its ${config.memory_mb} MB, so it asks ClickHouse, which is slower. Raise join.memory_mb, or shorten a window.`,
+      );
+    this.hasWarned = true;
     await this.journal.flush();
     for (let frames = all; ; frames = firstHalf(frames)) {
       const pick = pickFor(frames, config, fromMs);
@@ -80,13 +98,15 @@ export class Recall {
     }
   }
 
-  private async loadWhole({ id: [segment], waiting }: JoinPosition, fromMs: number): Promise<void> {
+  /** It fails if the state has been lost. */
+  async loadWhole({ id, waiting, clockMs }: JoinPosition): Promise<void> {
     const { memory, table } = this;
-    const pick = { rights: `${WINDOW_TIME} >= ${fromMs}`, lefts: "1" };
+    const [segment] = id;
+    const pick = { rights: `${WINDOW_TIME} >= ${rightsFromMs(this.config, clockMs)}`, lefts: "1" };
     const { bytes, lefts } = await table.measure(segment, pick);
-    if (lefts !== waiting)
+    if (lefts !== waiting || !(await table.has(id)))
       throw new SourceGapError(
-        `The join's table has ${lefts} waiting records, and should have ${waiting}. To go on with those: scheduler seek NAME --to available`,
+        "The join's state is not in ClickHouse as it was left: its table was dropped, or the database or server has changed. Undo that, or read the right side again: scheduler seek NAME --to available, and then --to earliest --source RIGHT",
       );
     this.segmentsToLook = SEGMENTS_PER_LOOK;
     this.isWhole = bytes <= memory.heldBytesMax;

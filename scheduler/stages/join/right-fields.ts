@@ -18,13 +18,13 @@ export function joinedName({ left, right }: JoinConfig, field: string, isTaken: 
 /** Writes a right record's fields after those of a left one. A name clashes if any left record has had it. */
 export class RightFields {
   private scanner = new ObjectScanner();
-  private names = new Map<string, string | undefined>();
   private fields: { span: Span; lead: ByteWriter }[] = [];
-  private leftCount = 0;
+  private leftCount = -1;
 
   constructor(
     private readonly config: JoinConfig,
     private readonly leftNames: ReadonlySet<string>,
+    public spellings: [string, string | null][],
     private readonly log: Log,
   ) {}
 
@@ -54,12 +54,13 @@ export class RightFields {
   }
 
   private learn(keys: string[]): void {
-    const { config, leftNames, names: before } = this;
+    const { config, leftNames } = this;
+    const before = new Map(this.spellings);
     const known = new Set([...(before.size < COLUMNS_MAX ? before.keys() : []), ...keys]);
     const prefix = config.right.prefix ?? "";
     const plain = new Set([...known].map((field) => prefix + field));
     this.scanner = new ObjectScanner();
-    this.names = new Map();
+    this.spellings = [];
     this.fields = [];
     this.leftCount = leftNames.size;
     for (const field of known) {
@@ -69,12 +70,14 @@ export class RightFields {
         (name) => leftNames.has(name) || (name !== prefix + field && plain.has(name)),
       );
       const span = this.scanner.field([field]);
-      this.names.set(field, name);
+      this.spellings.push([field, name ?? null]);
       if (name === undefined) continue;
       plain.add(name);
       this.fields.push({ span, lead: new ByteWriter(0).text(`,${JSON.stringify(name)}:`) });
       if (before.has(field) && before.get(field) !== name)
-        this.log.warn(`The field ${field} of ${config.right.source} now clashes with another, and goes on as ${name}.`);
+        this.log.warn(
+          `The field ${field} of ${config.right.source} goes on as ${name}, not as ${before.get(field)}. To keep its name clear of the left side's, set join.right.prefix.`,
+        );
     }
   }
 }

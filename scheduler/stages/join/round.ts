@@ -26,6 +26,8 @@ export class Round {
   positions: unknown[] = [];
   /** The time of the last record that has moved the clock. */
   clockMs: number | undefined;
+  /** How far its last frame moves the clock. */
+  closingMs = 0;
   private readBytes = 0;
   /** Of the records since the last frame. */
   private passedClockMs = 0;
@@ -83,8 +85,9 @@ export class Round {
   /** Ends it with a frame that only moves the clock. */
   close(clockMs: number, positions: unknown[]): this {
     const { frames } = this;
+    this.closingMs = Math.max(clockMs, this.passedClockMs);
     frames.zeros(Frame.Record);
-    frames.view.setFloat64(frames.length - Frame.Record + Frame.Clock, Math.max(clockMs, this.passedClockMs), true);
+    frames.view.setFloat64(frames.length - Frame.Record + Frame.Clock, this.closingMs, true);
     this.positions = positions;
     return this;
   }

@@ -33,6 +33,7 @@ export class Segmenter {
   private readonly sides: Side[];
   private readonly windows: (DedupWindow | undefined)[];
   private readonly memory: JoinMemory;
+  private readonly rightFields: RightFields;
   private readonly joiner: Joiner;
   private readonly recall: Recall | undefined;
   private readonly attempt: number;
@@ -42,17 +43,16 @@ export class Segmenter {
     private readonly config: JoinConfig,
     public position: JoinPosition,
     private readonly store: JoinStore | undefined,
-    { keepsMeta, log }: { keepsMeta: boolean; log: Log },
+    { keepsMeta, mayDelete, leftNames, log }: { keepsMeta: boolean; mayDelete: boolean; leftNames: string[]; log: Log },
   ) {
     const { left, right, type, memory_mb } = config;
     const budgetBytes = memory_mb * 2 ** 20;
     this.roundBytesMax = Math.min(ROUND_BYTES_MAX, budgetBytes / 8);
     this.attempt = store?.home.nextAttempt() ?? 0;
-    const hinted = Object.keys(left.config.fields).map((field) => field.split(".")[0]);
-    const names = new Set([...position.leftNames, ...hinted]);
+    const names = new Set([...position.leftNames, ...leftNames]);
     this.leftNames = names;
     this.sides = [
-      new Side(left, { role: Role.Left, keepsLone: type === "left", keepsMeta, names }),
+      new Side(left, { role: Role.Left, keepsLone: type === "left", keepsMeta, mayDelete, names }),
       new Side(right, { role: Role.Right }),
     ];
     this.windows = [left, right].map(
@@ -60,10 +60,11 @@ export class Segmenter {
         dedup && new DedupWindow(dedup.window, this.claimsOf(hand), store?.home.budget ?? new ClaimBudget()),
     );
     this.memory = new JoinMemory(budgetBytes);
+    this.rightFields = new RightFields(config, names, position.rightNames, log);
     const standing = { waiting: position.waiting, nextId: position.nextId };
-    this.joiner = new Joiner(config, this.memory, new RightFields(config, names, log), standing, this.roundBytesMax);
+    this.joiner = new Joiner(config, this.memory, this.rightFields, standing, this.roundBytesMax);
     this.journal = store && new Journal(store);
-    this.recall = store && new Recall(config, this.memory, store.state, this.journal as Journal);
+    this.recall = store && new Recall(config, this.memory, store.state, this.journal as Journal, log);
   }
 
   private claimsOf(hand: number): ClaimStore {
@@ -76,6 +77,10 @@ export class Segmenter {
       count: (...range) => ready().then(() => claims.count(...range)),
       load: (...range) => ready().then(() => claims.load(...range)),
     };
+  }
+
+  async load(): Promise<void> {
+    await this.recall?.loadWhole(this.position);
   }
 
   async flush(): Promise<void> {
@@ -91,7 +96,8 @@ export class Segmenter {
   /** The round's positions, counts and claims go with its first segment, which keeps what it has left of its frames. */
   async *segmentsOf(round: Round): AsyncGenerator<Segment> {
     const isIdle = round.counts.read === 0 && isDeepStrictEqual(round.positions, this.position.sides);
-    if (isIdle && this.position.waiting === 0) return;
+    if (isIdle && !(this.position.waiting > 0 && (await this.recall?.mayExpire(this.position, round.closingMs))))
+      return;
     for (const [hand, window] of this.windows.entries()) if (window) await round.dropDuplicates(hand, window);
     const segment = await this.step(round.frames.written(), round, isIdle);
     if (!segment) return;
@@ -133,6 +139,7 @@ export class Segmenter {
     this.position = {
       ...{ ...position, ...joiner.standing, id: segment.id, sides: round.positions, leftNames: [...this.leftNames] },
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
+      rightNames: this.rightFields.spellings,
       clockMs: round.clockMs ?? position.clockMs,
     };
     await journal?.add(

@@ -15,6 +15,8 @@ interface SideOptions {
   /** Whether a record with no key still makes a row. */
   keepsLone?: boolean;
   keepsMeta?: boolean;
+  /** Whether a tombstone is meant to delete a row. */
+  mayDelete?: boolean;
   /** Gathers the names of its top-level fields. */
   names?: Set<string>;
 }
@@ -50,7 +52,8 @@ export class Side {
 
   /** Returns why the record has no frame, if it has none. */
   write(chunk: Chunk, index: number, timeMs: number, out: ByteWriter): string | typeof FILTERED | undefined {
-    if (chunk.ends[index] < 0) return FILTERED;
+    if (chunk.ends[index] < 0)
+      return this.options.mayDelete ? "it is a tombstone, and a join passes on no deletes" : FILTERED;
     const { reader, key } = this.scan;
     const { role, keepsLone, keepsMeta } = this.options;
     const fault = reader.read(chunk, index);

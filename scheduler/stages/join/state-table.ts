@@ -3,12 +3,13 @@ import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
 import { tableClaims } from "../../../connector/engine/dedup/table-claims.ts";
 import type { ClaimStore } from "../../../connector/engine/dedup/window.ts";
 import { Claim } from "../../../connector/engine/dedup/window-index.ts";
-import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import { STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
 import { copyFrame, endOf, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
-import type { JoinMemory } from "./join-memory.ts";
+import { INDEX_BYTES, type JoinMemory } from "./join-memory.ts";
 import { JoinTable } from "./join-table.ts";
+import type { SegmentId } from "./outbox.ts";
 
 const COLUMNS = {
   role: "UInt8",
@@ -28,6 +29,8 @@ export interface Pick {
   rights: string;
   lefts: string;
 }
+
+export const ALL_LEFTS: Pick = { rights: "0", lefts: "1" };
 
 function writeNote(segment: number, role: Role, id: number, out: ByteWriter, claims?: DataView, at = 0): void {
   out.int64(segment);
@@ -87,19 +90,36 @@ export class StateTable {
     return tableClaims(site.server, table, () => `role = ${CLAIM_ROLES[hand]} AND ${this.countsUpTo(upTo())}`);
   }
 
+  private latestRights(segment: number, condition: string): string {
+    return `SELECT argMax(id, (${WINDOW_TIME}, id)) FROM ${this.table.name}
+      WHERE ${this.countsUpTo(segment)} AND role = ${Role.Right} AND (${condition}) GROUP BY ${WINDOW_KEY}`;
+  }
+
+  async has([segment, attempt]: SegmentId): Promise<boolean> {
+    const sql = `SELECT 1 FROM ${this.table.name} WHERE segment = ${segment} AND attempt = ${attempt} LIMIT 1`;
+    return segment === 0 || (await this.table.rows(sql)).length > 0;
+  }
+
+  /** Notes a segment with no changes. */
+  mark([segment, attempt]: SegmentId, beforeSend: () => void): Promise<void> {
+    const row = new ByteWriter();
+    writeNote(segment, Role.Segment, 0, row);
+    return this.write(attempt, row.written(), beforeSend);
+  }
+
   /** The picked records that are held after a segment. */
   private held(segment: number, { rights, lefts }: Pick, columns: string): string {
     const from = `FROM ${this.table.name} WHERE ${this.countsUpTo(segment)}`;
-    const latest = `SELECT argMax(id, (${WINDOW_TIME}, id)) ${from} AND role = ${Role.Right} AND (${rights}) GROUP BY ${WINDOW_KEY}`;
     const gone = `SELECT id ${from} AND role = ${Role.Gone}`;
-    return `SELECT id, ${columns} ${from} AND (role = ${Role.Right} AND id GLOBAL IN (${latest})
+    return `SELECT id, ${columns} ${from} AND (role = ${Role.Right} AND id GLOBAL IN (${this.latestRights(segment, rights)})
       OR role = ${Role.Left} AND (${lefts}) AND id GLOBAL NOT IN (${gone})) LIMIT 1 BY id`;
   }
 
   async measure(segment: number, pick: Pick) {
-    const [size] = await this.table.rows<{ bytes: number; lefts: number; firstLeftId: number }>(
-      `SELECT toFloat64(sum(size)) AS bytes, toFloat64(countIf(role = ${Role.Left})) AS lefts,
-        toFloat64(minIf(id, role = ${Role.Left})) AS firstLeftId FROM (${this.held(segment, pick, "role, size")})`,
+    const [size] = await this.table.rows<{ bytes: number; lefts: number; firstLeftId: number; earliestLeftMs: number }>(
+      `SELECT toFloat64(sum(size + ${INDEX_BYTES})) AS bytes, toFloat64(countIf(role = ${Role.Left})) AS lefts,
+        toFloat64(minIf(id, role = ${Role.Left})) AS firstLeftId, toFloat64(minIf(${WINDOW_TIME}, role = ${Role.Left})) AS earliestLeftMs
+        FROM (${this.held(segment, pick, `role, size, ${WINDOW_TIME}`)})`,
     );
     return size;
   }
@@ -122,7 +142,7 @@ export class StateTable {
    */
   async sweep(segment: number, nextId: number, rightsFromMs: number, claimsKeptMs: number[]): Promise<void> {
     const { table } = this;
-    const { lefts, firstLeftId } = await this.measure(segment, { rights: "0", lefts: "1" });
+    const { lefts, firstLeftId } = await this.measure(segment, ALL_LEFTS);
     const watermarks = CLAIM_ROLES.map(
       (role) => `(SELECT quantileExact(0.05)(${WINDOW_TIME}) FROM (SELECT ${WINDOW_TIME} FROM ${table.name}
         WHERE role = ${role} AND segment <= ${segment} AND ${WINDOW_KEY} != 0 ORDER BY segment DESC LIMIT ${WATERMARK_CLAIMS}))`,
@@ -136,10 +156,12 @@ export class StateTable {
         [${watermarks.map((sql) => `toFloat64(${sql})`)}] AS claimsMs FROM ${table.name}`,
     );
     const spent = [
+      // A mutation cannot ask other shards.
+      ...(table.site.sharded ? [] : [`role = ${Role.Right} AND id NOT IN (${this.latestRights(segment, "1")})`]),
       `role = ${Role.Right} AND ${WINDOW_TIME} < ${rightsFromMs}`,
       `role = ${Role.Left} AND id < ${lefts > 0 ? firstLeftId : nextId}`,
       `role = ${Role.Gone} AND id < ${leftId ?? nextId}`,
-      `role = ${Role.Segment} AND segment < ${firstSegment ?? segment}`,
+      `role = ${Role.Segment} AND segment < ${Math.min(firstSegment ?? segment, segment)}`,
       ...CLAIM_ROLES.map(
         (role, hand) =>
           `role = ${role} AND ${WINDOW_TIME} < ${Math.min(claimsMs[hand], Date.now()) - claimsKeptMs[hand]}`,

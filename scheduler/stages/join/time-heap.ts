@@ -1,42 +1,66 @@
-/** Frames by time, the earliest first. */
+/** Where an entry's parts lie. */
+const enum Entry {
+  Time,
+  Id,
+  Frame,
+  Size,
+}
+
+/** Frames by time, the earliest first, and on ties by id. */
 export class TimeHeap {
-  private readonly timesMs: number[] = [];
-  private readonly frames: number[] = [];
+  private entries = new Float64Array(Entry.Size * 1024);
+  private end = 0;
 
   get earliestMs(): number {
-    return this.timesMs.length > 0 ? this.timesMs[0] : Number.POSITIVE_INFINITY;
+    return this.end > 0 ? this.entries[Entry.Time] : Number.POSITIVE_INFINITY;
   }
 
-  push(timeMs: number, frame: number): void {
-    const { timesMs, frames } = this;
-    let at = frames.length;
-    for (let parent = (at - 1) >> 1; at > 0 && timesMs[parent] > timeMs; at = parent, parent = (at - 1) >> 1) {
-      timesMs[at] = timesMs[parent];
-      frames[at] = frames[parent];
+  private isBefore(a: number, b: number): boolean {
+    const { entries } = this;
+    return entries[a] < entries[b] || (entries[a] === entries[b] && entries[a + Entry.Id] < entries[b + Entry.Id]);
+  }
+
+  private swap(a: number, b: number): void {
+    const { entries } = this;
+    for (let part = 0; part < Entry.Size; part++) {
+      const value = entries[a + part];
+      entries[a + part] = entries[b + part];
+      entries[b + part] = value;
     }
-    timesMs[at] = timeMs;
-    frames[at] = frame;
+  }
+
+  push(timeMs: number, id: number, frame: number): void {
+    if (this.end === this.entries.length) {
+      const grown = new Float64Array(2 * this.end);
+      grown.set(this.entries);
+      this.entries = grown;
+    }
+    let at = this.end;
+    this.end += Entry.Size;
+    this.entries[at + Entry.Time] = timeMs;
+    this.entries[at + Entry.Id] = id;
+    this.entries[at + Entry.Frame] = frame;
+    while (at > 0) {
+      const parent = ((at / Entry.Size - 1) >> 1) * Entry.Size;
+      if (!this.isBefore(at, parent)) break;
+      this.swap(at, parent);
+      at = parent;
+    }
   }
 
   pop(): number {
-    const { timesMs, frames } = this;
-    const earliest = frames[0];
-    const last = frames.length - 1;
-    let at = 0;
-    for (let child = 1; child < last; at = child, child = 2 * at + 1) {
-      if (child + 1 < last && timesMs[child + 1] < timesMs[child]) child++;
-      if (timesMs[last] <= timesMs[child]) break;
-      timesMs[at] = timesMs[child];
-      frames[at] = frames[child];
+    const earliest = this.entries[Entry.Frame];
+    this.end -= Entry.Size;
+    this.swap(0, this.end);
+    for (let at = 0, child: number = Entry.Size; child < this.end; at = child, child = 2 * at + Entry.Size) {
+      if (child + Entry.Size < this.end && this.isBefore(child + Entry.Size, child)) child += Entry.Size;
+      if (!this.isBefore(child, at)) break;
+      this.swap(at, child);
     }
-    timesMs[at] = timesMs[last];
-    frames[at] = frames[last];
-    timesMs.pop();
-    frames.pop();
     return earliest;
   }
 
   clear(): void {
-    this.timesMs.length = this.frames.length = 0;
+    this.end = 0;
   }
 }

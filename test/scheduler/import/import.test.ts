@@ -201,7 +201,7 @@ test("a stateless step's outputs are cast, and only the mapped ones are computed
     v3File({ transforms: [step("stateless", { transforms })], sink: { mapping } }),
   );
   expect(transform).toEqual({
-    set: { A: "toInt(x + 1)", B: "toString(x // a note\n)", C: "toFloat(x)", D: "x" },
+    set: { A: "int((x + 1) ?? 0)", B: "toString(x // a note\n)", C: "float((x) ?? 0)", D: "x" },
     select: ["A", "B", "C", "D"],
   });
   expect(destination.columns.map(({ unit }) => unit)).toEqual(["s", undefined, "s", "s"]);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { startKafka } from "../../../dist/tools/servers.js";
 import { until } from "../../support/connector.ts";
@@ -121,6 +122,8 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
   await right.sendMessages(at(oldMs, { id: 2, n: 2 }));
   await run({ join: { left: { window: "1d" } } });
   await left.send(range(100, 10).map((id) => ({ id })));
+  await right.send([{ id: 4, n: 3 }]);
+  await run();
   await right.send([{ id: 4, n: 4 }]);
   await run();
   const [state, outbox] = await tables();
@@ -134,6 +137,7 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
     await run();
     await until(async () => expect(await spent()).toEqual(expected));
   }
+  expect(await rows("role", `${state} WHERE role = 2`)).toEqual([[2]]);
   await left.send([{ id: 4 }]);
   await right.send([{ id: 10, n: 10 }]);
   expect(await run()).toMatchObject({ written: 2, waiting: 99 });
@@ -147,17 +151,21 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
 });
 
 test("state that is lost, or a key that is changed, stops the join and names the cure", async (context) => {
-  const { left, run, refusal, file, sql, database, tables, ask } = await joinPipeline(context);
+  const { left, right, run, refusal, file, sql, database, tables, ask } = await joinPipeline(context);
   await left.send([{ id: 1 }]);
   await run();
   expect(await refusal("run", file({ join: { left: { key: "other" } } }))).toMatch(
     /keys changed.*scheduler reset events/,
   );
   await sql(`DROP TABLE ${database}.${(await tables())[0]}`);
-  expect(await refusal("run", file())).toMatch(/has 0 waiting records, and should have 1/);
+  expect(await refusal("run", file())).toMatch(/state is not in ClickHouse as it was left/);
   await ask("seek", "events", "--to", "available");
   await ask("seek", "events", "--to", "earliest", "--source", "left");
   expect(await run()).toEqual(counts({ read: 1, waiting: 1 }));
+  await ask("seek", "events", "--to", "latest", "--truncate");
+  await right.send([{ id: 1 }]);
+  expect(await run()).toEqual(counts({ read: 1, right_records: 1 }));
+  expect(await refusal("run", file({ destination: { database: `${database}_other` } }))).toMatch(/state is not in/);
 });
 
 test("preview and check show a join, and make no table", async (context) => {
@@ -173,4 +181,58 @@ test("preview and check show a join, and make no table", async (context) => {
   ]);
   expect((await ask("check", file())).ddl.join()).toMatch(/r_role/);
   expect(await tables()).toEqual([]);
+});
+
+test("a right record that is a little ahead of the clock does not let a backlog expire", async (context) => {
+  const { left, right, run, rows } = await joinPipeline(context, { join: { left: { window: "1s" } } });
+  const t0 = Date.now() - HOUR_MS;
+  await right.sendMessages(at(Date.now() + HOUR_MS / 3, { id: -1 }));
+  for (const topic of [left, right]) await topic.sendMessages(range(20).flatMap((id) => at(t0 + id * 60_000, { id })));
+  await run();
+  expect(await rows("toInt32(id)")).toEqual(range(20).map((id) => [id]));
+});
+
+test("a live left record meets the right one that was written just before it", async (context) => {
+  const { left, right, serve, file, hasRows } = await joinPipeline(context);
+  await serve(file());
+  for (const n of range(40)) {
+    await right.send([{ id: 1, n }]);
+    await sleep(2);
+    await left.send([{ id: 1, n }]);
+    await sleep(2 + (n % 7) * 5);
+  }
+  await hasRows(
+    "toInt32(n), toInt32(right_n)",
+    range(40).map((n) => [n, n]),
+  );
+});
+
+test("in dedupe mode the last version wins though it overtakes or ties, and a tombstone is not passed over", async (context) => {
+  const { left, right, run, rows, refusal, file, deadLetters } = await joinPipeline(context, {
+    join: { type: "left" },
+    destination: { mode: "dedupe", primary_key: "key" },
+  });
+  expect(await refusal("run", file())).toMatch(/cursor: is required for a join/);
+  const t0 = Date.now() - 9 * HOUR_MS;
+  const tied = range(10).map((v) => ({ key: "tied", id: 9, v }));
+  await left.sendMessages(at(t0, { key: "moved", id: 1, v: 1 }, { key: "moved", id: 2, v: 2 }, ...tied, null));
+  await right.sendMessages([...at(t0, { id: 2 }), ...at(t0 + 1, { id: 1 })]);
+  await run({ destination: { cursor: "_kafka.offset" } });
+  expect(await rows("key, v", "events_current")).toEqual([
+    ["moved", "2"],
+    ["tied", "9"],
+  ]);
+  expect(await deadLetters()).toMatchObject([{ reason: expect.stringMatching(/passes on no deletes/) }]);
+});
+
+test("a right field's hint follows it through a clash, and a later clash is warned of", async (context) => {
+  const { left, right, run, types, attempt, file } = await joinPipeline(context, {
+    right: { fields: { code: "UInt8" } },
+  });
+  await right.send([{ id: 1, code: 1, name: "right" }]);
+  await left.send([{ id: 1, code: "text" }]);
+  await run();
+  expect(await types()).toMatchObject({ code: "Nullable(String)", right_code: "Nullable(UInt8)" });
+  await left.send([{ id: 1, name: "left" }]);
+  expect((await attempt("run", file())).stderr).toMatch(/name of right goes on as right_name, not as name/);
 });

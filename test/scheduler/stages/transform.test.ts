@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { parsePipelineText, resolvePipeline } from "../../../dist/scheduler/pipeline-file.js";
 import { counts, filePipeline, kafkaPipeline, pipelineFrom, queryPostgres } from "../../support/scheduler.ts";
 
 const lines = (...records) =>
@@ -51,6 +52,11 @@ test.for([
     { set: { m: "{'k': user.pin}", "user.pin": "'-'" }, select: ["m.k", "user.pin", "user"] },
     { "m.k": "7", "user.pin": "-", user: '{"name":"n"}' },
   ],
+  [
+    { set: { "card.on.number": "'*'" }, rename: { "card.on": "on", none: "b" }, select: ["on", "b"] },
+    { on: '{"kind":1}', b: "x" },
+  ],
+  [{ rename: { "items.pin": "pin" }, select: ["items"] }, { items: '[{"pin":1,"n":2}]' }],
 ])(
   "%j lets through only what it should, whatever the hints and later records have",
   async ([transform, expected], context) => {
@@ -58,7 +64,10 @@ test.for([
       source: { fields: transform.select ? { items: "string" } : {}, filter: "user.pin == 7" },
       pipeline: { transform },
     });
-    write("a.jsonl", lines(RECORD, transform.select ? { ...RECORD, later: 1 } : RECORD));
+    write(
+      "a.jsonl",
+      lines(RECORD, RECORD).replaceAll("}\n", transform.select ? ',"card":{"on":{"number":4,"kind":1}}}\n' : "}\n"),
+    );
     await run();
     const stored = await sql(`SELECT * FROM ${database}.events`);
     expect(stored.map(Object.entries)).toEqual([expected, expected].map(Object.entries));
@@ -149,4 +158,68 @@ test("preview shows each stage and the rows, and writes nothing", async (context
     expect.stringMatching(/dead letter.*UInt8/),
   ]);
   expect((await attempt("preview", file())).stdout).toMatch(/after the dedup\n.*\n.*\(a duplicate\)/);
+});
+
+test("a tombstone makes a computed key from its own, or else deletes nothing", async (context) => {
+  const { topic, run, rows, deadLetters } = await kafkaPipeline(context, {
+    pipeline: { transform: { set: { id: "toInt(user_id)" } } },
+    destination: { mode: "dedupe", primary_key: "id" },
+  });
+  await topic.send([{ user_id: "0" }, { user_id: "7" }]);
+  await topic.sendMessages(["7", '{"other":1}'].map((key) => ({ key, value: null })));
+  await run();
+  expect(await rows("id", "events_current")).toEqual([["0"]]);
+  expect(await deadLetters()).toMatchObject([{ reason: expect.stringMatching(/its key lacks "user_id"/) }]);
+});
+
+test("stages find a CSV header however it is spelled", async (context) => {
+  const { write, run, rows, types } = await filePipeline(context, {
+    source: { filter: "status != 'test'" },
+    pipeline: { transform: { drop: "email" } },
+  });
+  write("a.csv", "id,email,status\n1,a@example.com,ok\n");
+  write("b.csv", "ID,E-Mail,Status\n2,b@example.com,test\n3,c@example.com,ok\n");
+  await run();
+  expect([Object.keys(await types()), await rows("*")]).toEqual([
+    ["id", "status"],
+    [
+      ["1", "ok"],
+      ["3", "ok"],
+    ],
+  ]);
+});
+
+test("on Postgres, drop reaches into jsonb, a rename spares tables that lack its field, and check tries the filter", async (context) => {
+  let url = "";
+  const { run, rows, environment, refusal, file, attempt } = await pipelineFrom(context, () => ({
+    postgres: { url, tables: ["a", { name: "b", cursor: "id" }] },
+  }));
+  url = environment.DATABASE_URL;
+  await queryPostgres(
+    url,
+    `create table a (mail text, doc jsonb); create table b (id int primary key, email text);
+    insert into a values ('a', '{"n": 1, "pin": 7}'); insert into b values (1, 'b')`,
+  );
+  const staged = (transform) => ({ pipeline: { transform } });
+  expect((await attempt("check", file({ source: { filter: "doc.n == 1" } }))).stdout).toMatch(
+    /would fail.*member of string/,
+  );
+  expect(await refusal("run", file(staged({ rename: { email: "id" } })))).toMatch(/leaves out id/);
+  expect(await refusal("run", file(staged({ set: { id: "string(id)" } })))).toMatch(/sets id.*Give its type/);
+  await run(staged({ rename: { mail: "email" }, drop: "doc.pin" }));
+  expect([await rows("*", "a"), await rows("*", "b")]).toEqual([[["a", '{"n": 1}']], [[1, "b"]]]);
+});
+
+test("the file's expressions are taken as typed, or refused", () => {
+  const load = (more) => {
+    const text = `name: a\ndestination: { clickhouse: embedded }\nsources:\n  - name: a\n    file: { path: a }\n${more}`;
+    return resolvePipeline({ document: parsePipelineText(text, "a.yaml"), environment: {} });
+  };
+  expect(() => load("    filter: ! (a == 1)")).toThrow(/line 6.*a lone !.*quotes/);
+  expect(() => load("transform: { rename: { user: u }, drop: user.pin }")).toThrow(/write u\.pin/);
+  expect(load("transform: { set: { a: null, b: 12345678901234567890, c: True } }").transform.set).toEqual({
+    a: "nil",
+    b: "12345678901234567890",
+    c: "true",
+  });
 });
