@@ -50,7 +50,7 @@ export async function race(
     }
   }
   console.log(`\n${title}: ${whole(records)} records\n`);
-  row("Job", "Seconds", "Records/s", "Time against Weir's", "Client CPU s", "Server CPU s", "Client MB");
+  row("Job", "Seconds", "Records/s", "Time against the first", "Client CPU s", "Server CPU s", "Client MB");
   row(...Array(7).fill("---"));
   for (const name of new Set(jobs.map((job) => job.name))) {
     const [{ seconds, cpuSeconds, serverCpuSeconds, peakMegabytes }] = runs

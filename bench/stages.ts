@@ -8,7 +8,6 @@ import { recordLines, SHAPES, type Shape } from "./shapes.ts";
 import { openStand, SCHEDULER } from "./stand.ts";
 
 const USERS = 100_000;
-/** It keeps every record, so that nothing is saved by dropping some. */
 const FILTER = "user_id >= 0 and event != 'no such event'";
 const COMPUTED = { region: "upper(country)", gross: "amount * 1.2", kind: "is_test ? 'test' : 'live'" };
 
@@ -16,9 +15,14 @@ const [stand, kafka] = await Promise.all([openStand(), startKafka()]);
 const { broker } = kafka;
 const sourceOf = (name: string, topic = name) => ({ name, kafka: { brokers: [broker], topic } });
 
-function* eventLines(shape: Shape): Iterable<string> {
-  for (const lines of recordLines(shape, Number(flags.seed)))
-    yield lines.replace(/"user_id":(\d+)/g, (_, id) => `"user_id":${id % USERS}`);
+/** It counts the events that a filter on every fifth user keeps. */
+function* eventLines(shape: Shape, sent: { kept: number }): Iterable<string> {
+  for (const lines of recordLines(shape, Number(flags.seed))) {
+    yield lines.replace(/"user_id":(\d+)/g, (_, id) => {
+      if (id % 5 !== 0) sent.kept++;
+      return `"user_id":${id % USERS}`;
+    });
+  }
 }
 
 const userLines = Array.from(
@@ -28,9 +32,10 @@ const userLines = Array.from(
 
 async function compare(title: string, records: number, areUsersFirst: boolean): Promise<void> {
   const [events, users] = ["events", "users"].map((name) => sourceOf(name, `${name}_${records}`));
+  const sent = { kept: 0 };
   const sends = [
     () => produce(broker, users.kafka.topic, userLines),
-    () => produce(broker, events.kafka.topic, eventLines({ ...SHAPES[0], records })),
+    () => produce(broker, events.kafka.topic, eventLines({ ...SHAPES[0], records }, sent)),
   ];
   for (const send of areUsersFirst ? sends : sends.reverse()) await send();
   const job = (name: string, more: object): Job => ({
@@ -48,17 +53,19 @@ async function compare(title: string, records: number, areUsersFirst: boolean): 
     left: { source: "events", key: "user_id", window: "1h" },
     right: { source: "users", key: "id", window: "1d" },
   };
-  const filtered = job("Filter, 3 computed fields", {
-    sources: [{ ...events, filter: FILTER }],
-    transform: { set: COMPUTED },
-  });
-  await race(stand, title, records, [
-    job("Plain ingest", {}),
-    areUsersFirst
-      ? filtered
-      : job("Join, past its budget", { sources: [events, users], join: { ...join, memory_mb: 64 } }),
-    job("Join", { sources: [events, users], join }),
-  ]);
+  const filtered = (name: string, filter: string) =>
+    job(name, { sources: [{ ...events, filter }], transform: { set: COMPUTED } });
+  const joined = (name: string, more = {}) => job(name, { sources: [events, users], join: { ...join, ...more } });
+  const others = areUsersFirst
+    ? [
+        filtered("Filter that keeps all, 3 computed fields", FILTER),
+        {
+          ...filtered("Filter that drops a fifth, 3 computed fields", `${FILTER} and user_id % 5 != 0`),
+          rows: sent.kept,
+        },
+      ]
+    : [joined("Join, past a budget of 64 MB", { memory_mb: 64 })];
+  await race(stand, title, records, [job("Plain ingest", {}), joined("Join"), ...others]);
 }
 
 try {

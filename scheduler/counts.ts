@@ -36,8 +36,9 @@ export const noCounts = (): Counts => ({
 
 export function sumCounts(...all: Partial<Counts>[]): Counts {
   const sum = noCounts();
-  for (const [name, count] of all.flatMap(Object.entries) as [keyof Counts, number][]) {
-    if (count > 0) sum[name] = (sum[name] ?? 0) + count;
+  for (const counts of all) {
+    for (const name of Object.keys(counts) as (keyof Counts)[])
+      if (counts[name]) sum[name] = (sum[name] ?? 0) + counts[name];
   }
   return sum;
 }

@@ -16,6 +16,8 @@ export const enum Frame {
   MetaSize = 52,
   /** In memory, the left frame with the same key that came before it, plus one. */
   Earlier = 56,
+  /** In memory, the naming under which a right frame has its fields, ready to be copied, in place of meta. Zero if it has not. */
+  Naming = Earlier,
   /** Its meta follows it. */
   Record = 60,
 }

@@ -1,5 +1,5 @@
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
-import { copyFrame, endOf, Frame, idOf, Role, roleOf, setRole, timeOf } from "./frame.ts";
+import { copyFrame, endOf, Frame, idOf, Role, recordEndOf, roleOf, setRole, timeOf } from "./frame.ts";
 import { KeyIndex, NO_FRAME } from "./key-index.ts";
 import { TimeHeap } from "./time-heap.ts";
 
@@ -77,6 +77,19 @@ export class JoinMemory {
     const frame = arena.length;
     copyFrame(view, at, arena);
     arena.view.setFloat64(frame + Frame.Id, id, true);
+    this.index(frame);
+  }
+
+  /** Keeps a stored right record's fields, as they were just written from `start` on, for the next left one to copy. */
+  keepFields(right: number, naming: number, fields: ByteWriter, start: number): void {
+    const { arena } = this;
+    if (right >= this.storedEnd || arena.length + this.count * INDEX_BYTES > this.heldBytesMax / 2) return;
+    const frame = arena.length;
+    arena.copyWords(arena.view, right, Frame.Record);
+    arena.copy(arena.view, right + Frame.Record, recordEndOf(arena.view, right));
+    arena.copy(fields.view, start, fields.length);
+    arena.view.setInt32(frame + Frame.MetaSize, fields.length - start, true);
+    arena.view.setInt32(frame + Frame.Naming, naming, true);
     this.index(frame);
   }
 

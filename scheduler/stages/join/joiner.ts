@@ -110,7 +110,13 @@ export class Joiner {
     const frame = out.length;
     out.copyWords(view, left, Frame.Record);
     out.copy(view, left + Frame.Record, recordEndOf(view, left) - 1);
-    this.rightFields.write(input, right, out);
+    const start = out.length;
+    if (input.view.getInt32(right + Frame.Naming, true) === this.rightFields.naming)
+      out.copy(input.view, recordEndOf(input.view, right), endOf(input.view, right));
+    else {
+      this.rightFields.write(input, right, out);
+      if (input === this.held) this.memory.keepFields(right, this.rightFields.naming, out, start);
+    }
     out.byte(Char.CloseBrace);
     out.view.setInt32(frame + Frame.RecordSize, out.length - frame - Frame.Record, true);
     copyMeta(view, left, out);

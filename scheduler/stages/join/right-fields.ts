@@ -20,6 +20,7 @@ export class RightFields {
   private scanner = new ObjectScanner();
   private fields: { span: Span; lead: ByteWriter }[] = [];
   private leftCount = -1;
+  private learnings = 0;
 
   constructor(
     private readonly config: JoinConfig,
@@ -27,6 +28,11 @@ export class RightFields {
     public spellings: [string, string | null][],
     private readonly log: Log,
   ) {}
+
+  /** It changes whenever a record might be written differently. */
+  get naming(): number {
+    return this.leftCount === this.leftNames.size ? this.learnings : -1;
+  }
 
   write(input: JsonInput, frame: number, out: ByteWriter): void {
     const start = frame + Frame.Record;
@@ -62,6 +68,7 @@ export class RightFields {
     this.scanner = new ObjectScanner();
     this.spellings = [];
     this.fields = [];
+    this.learnings++;
     this.leftCount = leftNames.size;
     for (const field of known) {
       const name = joinedName(

@@ -24,8 +24,8 @@ export class Round {
   readonly claims = [new RowBatch([]), new RowBatch([])];
   /** By hand, where the sides have come. */
   positions: unknown[] = [];
-  /** The time of the last record that has moved the clock. */
-  clockMs: number | undefined;
+  /** The time of the last record that has moved the clock, or zero. */
+  clockMs = 0;
   /** How far its last frame moves the clock. */
   closingMs = 0;
   private readBytes = 0;

@@ -140,7 +140,7 @@ export class Segmenter {
       ...{ ...position, ...joiner.standing, id: segment.id, sides: round.positions, leftNames: [...this.leftNames] },
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
       rightNames: this.rightFields.spellings,
-      clockMs: round.clockMs ?? position.clockMs,
+      clockMs: round.clockMs || position.clockMs,
     };
     await journal?.add(
       segment,

@@ -6,7 +6,7 @@ import { Claim } from "../../../connector/engine/dedup/window-index.ts";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import { STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
-import { copyFrame, endOf, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
+import { copyFrame, endOf, Frame, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
 import { INDEX_BYTES, type JoinMemory } from "./join-memory.ts";
 import { JoinTable } from "./join-table.ts";
 import type { SegmentId } from "./outbox.ts";
@@ -47,7 +47,8 @@ export function writeChanges(segment: number, memory: JoinMemory, claims: readon
   const { view, length } = memory.arena;
   writeNote(segment, Role.Segment, 0, out);
   for (let at = from; at < length; at = endOf(view, at)) {
-    if (roleOf(view, at) === Role.None) continue;
+    const isCopy = roleOf(view, at) === Role.Right && view.getInt32(at + Frame.Naming, true) !== 0;
+    if (roleOf(view, at) === Role.None || isCopy) continue;
     out.int64(segment);
     out.byte(roleOf(view, at));
     out.copyWords(view, at, 16);
