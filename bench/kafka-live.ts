@@ -99,10 +99,12 @@ export async function measureSlowServer(stand: Stand, source: object): Promise<v
   await once(proxy.listen(0, connection.host), "listening");
   const clickhouse = { ...connection, port: String((proxy.address() as AddressInfo).port) };
   const run = startScheduler(["run", await stand.pipeline(source, { clickhouse })], stand.environment);
-  const megabytes: string[] = [];
+  const megabytes: number[] = [];
   for (await sleep(5000); megabytes.length < 6 && run.child.exitCode === null; await sleep(5000))
-    megabytes.push(whole(residentMegabytesOf(run.child.pid)));
-  console.log(`\nWith each insert held up for ${SLOW_INSERT_MS} ms, memory every 5 s: ${megabytes.join(", ")} MB`);
+    megabytes.push(residentMegabytesOf(run.child.pid));
+  console.log(
+    `\nWith each insert held up for ${SLOW_INSERT_MS} ms, memory every 5 s: ${megabytes.filter(Number.isFinite).map(whole).join(", ")} MB`,
+  );
   await stop(run, stand);
   proxy.close().closeAllConnections();
 }
