@@ -15,7 +15,8 @@ import { Sync } from "./sync.ts";
 
 const COUNTED_TIMES_MAX = 100;
 
-const streamBackoffMs = (failures: number) => Math.min(15_000, 250 * 2 ** failures);
+/** It varies, or the worker that has failed, whose ticks are in step with it, would always be the first to try again. */
+const streamBackoffMs = (failures: number) => Math.min(15_000, 250 * 2 ** failures) * (1 - Math.random() / 4);
 /** 2 s, 8 s, 32 s, 2 min, 9 min, and then a quarter of an hour. */
 const runBackoffMs = (retry: number) => Math.min(15 * 60_000, 2000 * 4 ** retry);
 

@@ -89,7 +89,7 @@ test("seek keeps the window and reset forgets it; both keep the table unless tol
 
 test("check prints the pending DDL and each missing grant, and writes nothing", async (context) => {
   const { topic, file, ask, attempt, tables, give } = await kafkaPipeline(context, {
-    source: { dedup: { key: "idd", window: "1h" } },
+    source: { dedup: { key: "event_id", window: "1h" } },
   });
   await topic.send(events(3));
   const report = await ask("check", file());
@@ -97,7 +97,7 @@ test("check prints the pending DDL and each missing grant, and writes nothing", 
   expect(report.findings).toContainEqual({
     level: "warning",
     subject: "source events",
-    message: expect.stringMatching(/"idd", which none/),
+    message: expect.stringMatching(/"event_id", which none/),
   });
   expect(await ask("run", file(), "--dry-run")).toEqual(report);
   expect([await tables(), await ask("list")]).toEqual([[], []]);
@@ -137,7 +137,9 @@ test("credentials are stored as references or encrypted, and never shown", async
   expect(await stored()).toMatch(/\$\{SECRET\}.*weir-sealed:/);
   expect((await stored()) + (await attempt("status", "--json")).stdout).not.toContain(password);
 
-  await start(["serve", "--port", "0"], { WEIR_SECRET_KEY: "another" }).logged(/encrypted with another key/);
+  const keyless = start(["serve", "--port", "0"], { WEIR_SECRET_KEY: "another" });
+  await keyless.logged(/encrypted with another key/);
+  await keyless.kill();
   await topic.send(events(1, 1));
   start(["serve", "--port", "0"]);
   await hasRows("id", ids(0, 1));
