@@ -118,14 +118,14 @@ test("a rotated token is kept, encrypted, until the file gives another", async (
   await ask("check", file());
   await run();
   await run({ config: { unrelated: 1 } });
-  await run({ config: { api_token: "fresh" } });
+  await run({ config: { api_token: "token-9999" } });
   expect(calls().flatMap(({ command, config }) => (command === "read" ? config.api_token : []))).toEqual([
     `${TOKEN}++`,
     `${TOKEN}+++`,
-    "fresh+",
+    "token-9999+",
   ]);
   expect(JSON.stringify(await store("select * from weir_versions, weir_source_secrets"))).not.toMatch(
-    /token-1234|fresh/,
+    /token-1234|token-9999/,
   );
 });
 
