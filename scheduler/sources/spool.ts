@@ -64,7 +64,7 @@ export function packSlices(slices: readonly Slice[], readMs: number): Buffer {
 }
 
 /** Takes the bytes of `buffer` piece by piece. */
-function readerOf(buffer: Buffer) {
+export function readerOf(buffer: Buffer) {
   let at = 0;
   return {
     hasMore: () => at < buffer.length,

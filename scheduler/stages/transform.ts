@@ -18,6 +18,10 @@ interface Step {
 const NOTHING = new Span();
 const [PLAIN, THOROUGH] = [new Pruner(false), new Pruner(true)];
 
+/** Whether one of `names` lies under the same top-level field. With no list, all fields are wanted. */
+const sharesTop = (name: string, names: string[] | undefined) =>
+  names?.some((other) => other.split(".")[0] === name.split(".")[0]) ?? true;
+
 /**
  * The fields of a transformed record. No record is built: a field that passes or is renamed keeps its span, and a new
  * value is put after the record.
@@ -39,9 +43,9 @@ export class Transform {
     { set, rename, drop, select }: TransformConfig = { set: {}, rename: {}, drop: [] },
   ) {
     this.renames = new Map(Object.entries(rename));
-    const taken = select && [...select, ...this.renames.keys()].map((name) => name.split(".")[0]);
+    const taken = select && [...select, ...this.renames.keys()];
     const sets = Object.entries(set).map(([name, text]): [string, Span] => [name, this.computed(name, text)]);
-    for (const [name] of sets) this.remove(name, taken && !taken.includes(name.split(".")[0]) ? undefined : THOROUGH);
+    for (const [name] of sets) this.remove(name, sharesTop(name, taken) ? THOROUGH : undefined);
     for (const [name, span] of sets) this.named.set(name, span);
     this.rename(select);
     for (const name of drop) this.remove(name, THOROUGH);
@@ -70,8 +74,7 @@ export class Transform {
       // A record that lacks the field keeps what it has under the new name.
       return [to, this.renames.has(to) ? span : this.either(span, this.field(to, true))];
     });
-    const isSelected = (name: string) => select?.some((other) => other.split(".")[0] === name.split(".")[0]) ?? true;
-    for (const name of [...this.renames].flat()) this.remove(name, isSelected(name) ? PLAIN : undefined);
+    for (const name of [...this.renames].flat()) this.remove(name, sharesTop(name, select) ? PLAIN : undefined);
     for (const [name, span] of renamed) this.named.set(name, span);
   }
 

@@ -3,6 +3,7 @@ import type { EpochUnit } from "../../connector/engine/records/encoders/encoder.
 import { asNullable } from "../../connector/engine/tables/column-type.ts";
 import { resolveType } from "../../connector/engine/tables/resolve-type.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { isWithin } from "../../spec/stages.ts";
 import { isMetaField } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { hintedType } from "./inference.ts";
@@ -38,7 +39,7 @@ export async function namedColumns(server: ClickHouse, stream: Stream, enableJso
     !stream.declared?.length ||
     isMetaField(field) ||
     stream.undeclared?.includes(field) ||
-    stream.declared.some(({ name }) => field === name || field.startsWith(`${name}.`));
+    stream.declared.some(({ name }) => isWithin(field, name));
   const hints = new Map<string, string>();
   for (const [field, hint] of Object.entries(stream.fields)) {
     if (isPossible(field))

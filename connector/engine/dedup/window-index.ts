@@ -1,3 +1,5 @@
+import { rehashed } from "./slots.ts";
+
 /** A key's 16-byte fingerprint, then its time in milliseconds as an Int64: how rows and queries both carry a claim. */
 export const enum Claim {
   Bytes = 24,
@@ -49,18 +51,7 @@ export class WindowIndex {
   /** Makes room for `count` more claims. */
   reserve(count: number): void {
     if (this.hasRoom(count)) return;
-    const old = this.slots;
-    // Filled at once: a fresh page that is read before it is written faults twice.
-    const slots = new Int32Array(2 ** Math.ceil(Math.log2(((this.size + count) * 8) / 3))).fill(0);
-    const mask = slots.length - 1;
-    for (let from = 0; from < old.length; from += 2) {
-      if (old[from + 1] === 0) continue;
-      let to = (old[from] << 1) & mask;
-      while (slots[to + 1] !== 0) to = (to + 2) & mask;
-      slots[to] = old[from];
-      slots[to + 1] = old[from + 1];
-    }
-    this.slots = slots;
+    this.slots = rehashed(this.slots, 2 ** Math.ceil(Math.log2(((this.size + count) * 8) / 3)));
   }
 
   /** Touches the slots of the claims between two offsets, so that their cache misses overlap. */

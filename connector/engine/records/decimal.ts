@@ -128,7 +128,7 @@ export class Decimal {
 
   /**
    * The magnitude of a fraction of 16 or 17 digits, if it is plainly a double that was printed with so many, and otherwise
-   * zero. Such numbers are common, and reading them through a string takes ten times as long.
+   * zero. Such numbers are common, and reading them through a string is much slower.
    */
   asPrintedDouble(): number {
     const { head, exponent, digitCount } = this;

@@ -1,3 +1,4 @@
+import { rehashed } from "../../../connector/engine/dedup/slots.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 
 export const NO_FRAME = -1;
@@ -55,7 +56,7 @@ export class KeyIndex {
 
   /** Returns the frame that had its key before. */
   set(frame: number): number {
-    if (this.size * 4 >= this.slots.length) this.grow();
+    if (this.size * 4 >= this.slots.length) this.slots = rehashed(this.slots, 2 * this.slots.length);
     const { view } = this.arena;
     const slot = this.slotOf(view, frame);
     const before = this.slots[slot + 1] - 1;
@@ -63,20 +64,6 @@ export class KeyIndex {
     this.slots[slot] = view.getInt32(frame, true);
     this.slots[slot + 1] = frame + 1;
     return before;
-  }
-
-  private grow(): void {
-    const old = this.slots;
-    const slots = new Int32Array(old.length * 2);
-    const mask = slots.length - 1;
-    for (let from = 0; from < old.length; from += 2) {
-      if (old[from + 1] === 0) continue;
-      let to = (old[from] << 1) & mask;
-      while (slots[to + 1] !== 0) to = (to + 2) & mask;
-      slots[to] = old[from];
-      slots[to + 1] = old[from + 1];
-    }
-    this.slots = slots;
   }
 
   clear(): void {

@@ -5,6 +5,7 @@ import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { SourceGapError } from "../../errors.ts";
 import type { Tally } from "../../sources/source.ts";
+import { readerOf } from "../../sources/spool.ts";
 import { JoinTable } from "./join-table.ts";
 
 /** Segments are numbered in order. One that was not committed is made again, under a higher attempt. */
@@ -39,12 +40,8 @@ export function addToRow({ id, tally, joined, rest }: Segment, row: ByteWriter):
 
 function segmentsIn(bytes: Buffer, attempt: number): Segment[] {
   const segments: Segment[] = [];
-  let at = 0;
-  const take = (size: number) => {
-    at += size;
-    return bytes.subarray(at - size, at);
-  };
-  while (at < bytes.length) {
+  const { hasMore, take } = readerOf(bytes);
+  while (hasMore()) {
     const id: SegmentId = [Number(take(8).readBigUInt64LE()), attempt];
     const [note, joined, rest] = [0, 1, 2].map(() => take(take(4).readUInt32LE()));
     const tally = JSON.parse(note.toString(), (key, value) =>
