@@ -73,7 +73,7 @@ export function commandsIn(environment) {
     async serve(...files) {
       const server = start(["serve", "--port", "0", ...files]);
       await server.logged(/Serving on/);
-      return server;
+      return Object.assign(server, { url: /Serving on (http:[^"\s]+)/.exec(server.stderr)[1] });
     },
   };
 }
