@@ -1,4 +1,5 @@
 import * as pipelines from "./001-pipelines.ts";
+import * as health from "./002-health.ts";
 
 /** In order. A store records these names, so they never change. */
-export const MIGRATIONS = { "001-pipelines": pipelines };
+export const MIGRATIONS = { "001-pipelines": pipelines, "002-health": health };

@@ -1,5 +1,7 @@
 import { OutageError, systemErrorCode, verdictFor } from "../connector/engine/clickhouse/errors.ts";
 
+import { ConfigError } from "../spec/parse.ts";
+
 export type PauseCause = "user" | "view" | "schema" | "failures";
 
 /** Any other pause comes back by itself if its cause is still there. */
@@ -14,6 +16,9 @@ export class PauseError extends Error {
     super(message);
   }
 }
+
+/** What was asked does not go with the state that the pipeline is in. */
+export class ConflictError extends ConfigError {}
 
 /** The source no longer has the records at a saved position. */
 export class SourceGapError extends Error {}

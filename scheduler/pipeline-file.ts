@@ -9,7 +9,7 @@ import { type Environment, mapStrings, referencedBy, resolveReferences } from ".
 import { nextDueTime } from "./runtime/due-times.ts";
 import { checkExpressions } from "./stages/check-expressions.ts";
 
-const FILE_BYTES_MAX = 2 ** 20;
+export const FILE_BYTES_MAX = 2 ** 20;
 
 /** A pipeline as it was written, and the values of the variables that it refers to. */
 export interface PipelineFile {

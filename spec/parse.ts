@@ -1,7 +1,25 @@
 import { z } from "zod";
 
+export interface Fault {
+  field: string;
+  message: string;
+}
+
 /** A fault that the user mends by changing a setting, a grant or a table. */
-export class ConfigError extends Error {}
+export class ConfigError extends Error {
+  constructor(
+    message: string,
+    options?: ErrorOptions,
+    readonly faults: Fault[] = [],
+  ) {
+    super(message, options);
+  }
+
+  static at(path: PropertyKey[], message: string): ConfigError {
+    const field = z.core.toDotPath(path);
+    return new this(`${field}: ${message}`, undefined, [{ field, message }]);
+  }
+}
 
 /** Of a union's forms, the only one that is wrong inside is the one that was meant. */
 function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
@@ -17,8 +35,12 @@ function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
 export function parse<Schema extends z.ZodType>(schema: Schema, value: unknown, subject: string): z.output<Schema> {
   const result = schema.safeParse(value, { error: (issue) => (issue.input === undefined ? "is required" : undefined) });
   if (result.success) return result.data;
-  const faults = result.error.issues
-    .flatMap(innermost)
-    .map(({ path, message }) => (path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message));
-  throw new ConfigError(`The ${subject} is not valid. ${faults.join("; ")}`);
+  const issues = result.error.issues.flatMap(innermost);
+  const told = issues.map(({ path, message }) => (path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message));
+  const faults = issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.map((key) => ({ field: z.core.toDotPath([...issue.path, key]), message: "is not a known key" }))
+      : { field: z.core.toDotPath(issue.path), message: issue.message },
+  );
+  throw new ConfigError(`The ${subject} is not valid. ${told.join("; ")}`, undefined, faults);
 }

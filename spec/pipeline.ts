@@ -27,7 +27,8 @@ const sourceSchema = z
     `needs exactly one of ${SOURCE_KINDS.join(", ")}`,
   );
 
-type ListedSource = z.output<typeof sourceSchema>;
+/** `place` is its index in the file. */
+type ListedSource = z.output<typeof sourceSchema> & { place: number };
 
 export type JoinSide = JoinSettings["right"] & { config: ListedSource };
 export type JoinConfig = Omit<JoinSettings, "left" | "right"> & { left: JoinSide; right: JoinSide };
@@ -47,7 +48,7 @@ function joinSources(sources: ListedSource[], join: JoinSettings, refuse: Refuse
   if (!left || !right) return sources;
   if (sources.length !== 2 || left.config === right.config)
     refuse(["join"], "needs exactly two sources, one for each side");
-  return [{ name: `${left.source}+${right.source}`, fields: {}, join: { ...join, left, right } }];
+  return [{ name: `${left.source}+${right.source}`, place: 0, fields: {}, join: { ...join, left, right } }];
 }
 
 /** The sources as the file lists them. */
@@ -106,6 +107,7 @@ export const pipelineSchema = z
     timeout: durationMs.prefault("1h"),
     retries: count(0, 100).default(RETRIES_BY_DEFAULT),
     replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
+    memory_mb: count(1, 8000).optional(),
     sources: z.array(sourceSchema).min(1),
     join: joinSchema.optional(),
     transform: transformSchema.optional(),
@@ -119,7 +121,8 @@ export const pipelineSchema = z
     notify: notifySchema,
   })
   .transform(({ schedule: text, timezone, join, ...pipeline }, context) => {
-    const { sources, destination } = pipeline;
+    const { destination } = pipeline;
+    const sources = pipeline.sources.map((source, place) => ({ ...source, place }));
     const refuse: Refuse = (path, message) => context.addIssue({ code: "custom", path, message });
     const { mode, primary_key, cursor } = destination;
     for (const [index, source] of sources.entries()) {

@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { ConfigError } from "./parse.ts";
 
 export type Path = (string | number)[];
@@ -25,14 +24,17 @@ export function resolveReferences(document: unknown, environment: Environment): 
       if (isEscaped) return reference.slice(1);
       const value = environment[name];
       if (typeof value !== "string")
-        throw new ConfigError(`${z.core.toDotPath(path)} needs the environment variable ${name}, which is not set.`);
+        throw ConfigError.at(path, `needs the environment variable ${name}, which is not set.`);
       return value;
     }),
   );
 }
 
+export const referencesIn = (text: string) =>
+  [...text.matchAll(REFERENCE)].flatMap(([, isEscaped, name]) => (isEscaped ? [] : name));
+
 /** The part of `environment` that the document refers to. */
 export function referencedBy(document: unknown, environment: Environment): Environment {
-  const names = [...JSON.stringify(document).matchAll(REFERENCE)].map((match) => match[2]);
+  const names = referencesIn(JSON.stringify(document));
   return Object.fromEntries(names.map((name) => [name, environment[name]]));
 }

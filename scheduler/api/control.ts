@@ -1,4 +1,4 @@
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -7,14 +7,13 @@ import { explain } from "../../connector/engine/clickhouse/errors.ts";
 import { type AnswerOf, type InputOf, type Operation, perform } from "../commands/operations.ts";
 import type { Control } from "../runtime/data-directory.ts";
 import type { Host } from "../runtime/host.ts";
+import { isSameToken } from "./token.ts";
 
 interface Order {
   operation: Operation;
   input: InputOf<Operation>;
   databaseUrl: string;
 }
-
-const digest = (text: string) => createHash("sha256").update(text).digest();
 
 /**
  * Runs commands for other processes, which cannot open the data directory while this one has it. Its token lies in that
@@ -36,7 +35,7 @@ export class ControlServer {
     incoming: IncomingMessage,
     outgoing: ServerResponse,
   ): Promise<void> {
-    if (!timingSafeEqual(digest(incoming.headers.authorization ?? ""), digest(this.token))) {
+    if (!isSameToken(incoming.headers.authorization, this.token)) {
       outgoing.writeHead(401, { connection: "close" }).end();
       return;
     }

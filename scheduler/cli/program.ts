@@ -1,15 +1,16 @@
 import { createReadStream } from "node:fs";
 import { text } from "node:stream/consumers";
-import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import { Argument, Command, Option } from "commander";
 import createSpinner from "yocto-spinner";
 import { ConfigError } from "../../spec/parse.ts";
 import type { Call } from "../commands/call.ts";
 import type { AnswerOf } from "../commands/operations.ts";
 import { readPipelineFile } from "../pipeline-file.ts";
-import { HeldError } from "../runtime/data-directory.ts";
+import { wholeNumber } from "./arguments.ts";
 import { addImportCommand } from "./import.ts";
-import { invoke, withHost } from "./invoke.ts";
+import { invoke } from "./invoke.ts";
 import * as print from "./print.ts";
+import { addServeCommand } from "./serve.ts";
 
 interface Output {
   json?: boolean;
@@ -17,11 +18,6 @@ interface Output {
 
 function show<Answer>(answer: Answer, { json }: Output, format: (answer: Answer) => string): void {
   console.log(json ? JSON.stringify(answer) : print.printable(format(answer)));
-}
-
-function wholeNumber(text: string): number {
-  if (!/^\d{1,15}$/.test(text.trim())) throw new InvalidArgumentError("It must be a whole number.");
-  return Number(text);
 }
 
 async function check(path: string, output: Output): Promise<void> {
@@ -60,18 +56,6 @@ async function state(name: string, { source, set: path }: { source?: string; set
   console.log(await invoke("state", { name, source, set }));
 }
 
-async function serve(paths: string[], options: { port: number; maxRuns: number }): Promise<void> {
-  const files = await Promise.all(paths.map(readPipelineFile));
-  const { serve } = await import("../commands/serve.ts");
-  await withHost(true, (call) => serve(call, options, files)).catch((error) => {
-    throw error instanceof HeldError
-      ? new ConfigError(
-          "Another `serve` or `run` is using the data directory. Add pipelines to it with `scheduler apply`, or set WEIR_DATA_DIR.",
-        )
-      : error;
-  });
-}
-
 const ACTIONS = ["list", "summary", "replay", "discard"] as const;
 type Action = (typeof ACTIONS)[number];
 
@@ -98,12 +82,7 @@ export function buildProgram(): Command {
   command("run <file>", "sync to the sources' present end")
     .option("--dry-run", "only check, and write nothing")
     .action(run);
-  program
-    .command("serve [files...]")
-    .description("run the saved pipelines, and those of the files")
-    .option("--port <number>", "the port on 127.0.0.1", wholeNumber, 8080)
-    .option("--max-runs <number>", "how many scheduled runs may go at once", wholeNumber, 4)
-    .action(serve);
+  addServeCommand(program);
   command("sync <name>", "run a saved pipeline now").action((name, options) =>
     follow(options, (onProgress) => invoke("sync", { name }, onProgress)),
   );
@@ -116,7 +95,7 @@ export function buildProgram(): Command {
     .option("--limit <number>", "how many records of each source", wholeNumber, 10)
     .action(async (path, options) =>
       show(
-        await invoke("preview", { ...(await readPipelineFile(path)), limit: options.limit }),
+        await invoke("preview", { ...(await readPipelineFile(path)), limit: options.limit, rows: true }),
         options,
         print.formatPreview,
       ),
@@ -132,10 +111,10 @@ export function buildProgram(): Command {
       ),
     );
   command("list", "list the saved pipelines").action(async (options) =>
-    show(await invoke("list", undefined), options, print.formatList),
+    show(await invoke("list", {}), options, print.formatList),
   );
   command("status [name]", "show lag, rate, counts and the last error").action(async (name, options) => {
-    const pipelines = await invoke("status", { name });
+    const pipelines = await invoke("status", { name, fresh: true });
     show(name ? pipelines[0] : pipelines, options, () => print.formatStatus(pipelines));
   });
   command("runs <name>", "list a pipeline's latest runs")

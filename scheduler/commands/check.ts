@@ -32,7 +32,7 @@ import { StreamPlan, tableOf } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import { Witness } from "../tables/witness.ts";
 import type { Call } from "./call.ts";
-import { Inspection } from "./inspection.ts";
+import { Inspection, type Samples } from "./inspection.ts";
 
 const PREVIEWED_RUNS = 3;
 
@@ -191,6 +191,7 @@ async function checkSource(
     const chunk = await report.attempt(subject, async () => {
       // A join speaks for its sides, since it has their positions.
       for (const { level, message } of joinKey ? [] : await source.check(position)) report.add(level, subject, message);
+      if (inspection.hasPasted(config)) return inspection.sample(config, streams[0].id);
       return streams[0].declared ? undefined : firstRecords(source, position, streams[0].id);
     });
     return streams.map((stream): Sampled => ({ stream, chunk }));
@@ -209,11 +210,11 @@ async function checkSource(
 }
 
 /** Tries every connection, and says what a run would change. It loads nothing. */
-export async function check(call: Call, file: PipelineFile) {
+export async function check(call: Call, file: PipelineFile & { samples?: Samples }) {
   const pipeline = resolvePipeline(file);
   const report = new Report(pipeline.name);
   const db = await report.attempt("store", () => call.host.store());
-  const inspection = await Inspection.open(call, pipeline, db);
+  const inspection = await Inspection.open(call, pipeline, db, file.samples);
   const server = await report.attempt("ClickHouse", () => inspection.connect());
   if (server) report.add("ok", "ClickHouse", "it answers");
   checkSchedule(report, pipeline);

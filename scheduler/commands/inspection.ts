@@ -1,9 +1,13 @@
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
-import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import { type JoinConfig, listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
+import { pastedChunk } from "../preview/pasted.ts";
 import { firstRecords, fromEarliest } from "../preview/samples.ts";
+import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Chunk, Source } from "../sources/source.ts";
+import type { Stream } from "../sources/stream.ts";
+import { prepareStreams } from "../stages/prepare-streams.ts";
 import { ensurePipeline, findPipeline, type PipelineRow, positionIn } from "../store/pipelines.ts";
 import { vaultOf } from "../store/source-secrets.ts";
 import type { SchemaContext } from "../tables/stream-schema.ts";
@@ -12,6 +16,9 @@ import type { Call } from "./call.ts";
 const NEW_PIPELINE_ID = "00000000-0000-0000-0000-000000000000";
 const PATIENCE_MS = 60_000;
 
+/** By source, the text of records that stand in for its own. */
+export type Samples = Record<string, string>;
+
 /** Opens the parts of a pipeline for a look that loads nothing, and waits through no outage. */
 export class Inspection {
   private constructor(
@@ -19,12 +26,13 @@ export class Inspection {
     readonly pipeline: Pipeline,
     private readonly db: Knex | undefined,
     readonly row: PipelineRow | undefined,
+    private readonly samples: Samples,
   ) {}
 
-  static async open(call: Call, pipeline: Pipeline, db: Knex | undefined): Promise<Inspection> {
+  static async open(call: Call, pipeline: Pipeline, db: Knex | undefined, samples: Samples = {}): Promise<Inspection> {
     // A source may rotate its token in any command, and the new one needs a place.
     const find = pipeline.sources.some(({ airbyte }) => airbyte) ? ensurePipeline : findPipeline;
-    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)));
+    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)), samples);
   }
 
   /** The caller closes it. */
@@ -52,8 +60,43 @@ export class Inspection {
     return work(source, row && positionIn(row.progress, config.name)).finally(() => source.close?.());
   }
 
-  /** A stream's next records, or if it has none its first. */
+  async discover(): Promise<Stream[]> {
+    const { pipeline } = this;
+    const found = await Promise.all(
+      pipeline.sources.map((config) => this.withSource(config, (source) => source.discover())),
+    );
+    return prepareStreams(found.flat(), pipeline);
+  }
+
+  hasPasted(config: SourceConfig): boolean {
+    return listedSources({ sources: [config] }).some(({ name }) => Object.hasOwn(this.samples, name));
+  }
+
+  /** Pasted records have no times to be merged by, so the right side's go first. */
+  private async joinPasted(config: SourceConfig, { left, right }: JoinConfig): Promise<Chunk | undefined> {
+    const sides = await Promise.all([right, left].map(({ config, source }) => this.sample(config, source)));
+    const nowMs = Date.now();
+    async function* kept() {
+      for (const chunk of sides.filter((chunk) => chunk !== undefined)) {
+        const keep = (ordinal: number) => ({
+          ...keepRecord(chunk, ordinal, { readMs: nowMs, ordinal }),
+          timeMs: nowMs,
+        });
+        yield new KeptChunk(Array.from({ length: chunk.count }, (_, index) => keep(index)));
+      }
+    }
+    return this.withSource(config, async (source) => {
+      await source.discover();
+      const chunks: Chunk[] = [];
+      for await (const chunk of source.rejoin?.(undefined, kept()) ?? []) chunks.push(chunk);
+      return chunks.find(({ count }) => count > 0);
+    });
+  }
+
+  /** What was pasted for a stream, or its next records, or if it has none its first. */
   async sample(config: SourceConfig, stream: string): Promise<Chunk | undefined> {
+    if (this.hasPasted(config))
+      return config.join ? this.joinPasted(config, config.join) : pastedChunk(stream, this.samples[config.name]);
     const take = (from: SourceConfig, resumes: boolean) =>
       this.withSource(from, async (source, position) => {
         await source.discover();

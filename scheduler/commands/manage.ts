@@ -8,20 +8,21 @@ import { describeFailure } from "../runtime/run.ts";
 import { loadNotify, loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
 import { Webhook } from "../runtime/webhook.ts";
 import { LEASE_MS } from "../store/leases.ts";
-import { deletePipeline, ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
+import { checkVersion, deletePipeline, ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
 import { schemaHistory } from "../store/schemas.ts";
 import type { Call } from "./call.ts";
 
 const BY_HAND = { by: "user", reason: "It was paused by hand." } as const;
 
-/** Saves a pipeline for `serve`, which starts it, or goes over to the new version, within seconds. */
-export async function apply({ host }: Call, file: PipelineFile & { paused?: boolean }) {
+/** Saves a pipeline for `serve`, which starts it, or goes over to the new version, within seconds. With `version`, only over that one. */
+export async function apply({ host }: Call, file: PipelineFile & { paused?: boolean; version?: number }) {
   const pipeline = resolvePipeline(file);
   const { name } = pipeline;
   const db = await host.store();
   const row = await ensurePipeline(db, name);
+  checkVersion(name, row.version, file.version);
   if (file.paused) await updatePipeline(db, row.id, { pause: BY_HAND });
-  const version = await savePipeline(host, await getPipeline(db, name), file.document, pipeline);
+  const version = await savePipeline(host, await getPipeline(db, name), file.document, pipeline, file.version);
   await updatePipeline(db, row.id, { is_served: true });
   host.wake();
   return { name, version, changed: version !== row.version };
@@ -42,12 +43,12 @@ export async function pause({ host }: Call, { name }: { name: string }) {
 
 export async function resume({ host }: Call, { name, force = false }: { name: string; force?: boolean }) {
   const db = await host.store();
-  const { id } = await getPipeline(db, name);
+  const { id, pause } = await getPipeline(db, name);
   if ((await schemaHistory(db, id)).some(({ status }) => status === "pending"))
     throw new ConfigError(
       `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file that does not call for it.`,
     );
-  await updatePipeline(db, id, { pause: null, tolerates_failures: force });
+  await updatePipeline(db, id, { pause: null, tolerates_failures: force, ...(pause && { waiting_since: null }) });
   host.wake();
   return { name, state: "resumed" };
 }

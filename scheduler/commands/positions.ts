@@ -67,6 +67,8 @@ async function clearTrouble({ db, row }: Session, more: Partial<PipelineRow> = {
   await updatePipeline(db, row.id, {
     last_error: null,
     activity: null,
+    lag: null,
+    waiting_since: null,
     ...(!needsResume(row.pause?.by) && { pause: null }),
     ...more,
   });

@@ -1,54 +1,71 @@
 import { label } from "../../connector/engine/clickhouse/sql.ts";
 import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
+import { fieldsOf } from "../preview/fields.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
 import { type StageView, trace } from "../preview/trace.ts";
-import { prepareStreams } from "../stages/prepare-streams.ts";
-import { StreamPlan } from "../tables/stream-plan.ts";
-import { StreamSchema } from "../tables/stream-schema.ts";
+import type { Stream } from "../sources/stream.ts";
+import { StreamPlan, stagesOf, tableOf } from "../tables/stream-plan.ts";
+import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import type { Call } from "./call.ts";
-import { Inspection } from "./inspection.ts";
+import { Inspection, type Samples } from "./inspection.ts";
 
 const RECORDS_MAX = 1000;
 
+interface Options {
+  limit: number;
+  samples?: Samples;
+  /** Only this one. */
+  stream?: string;
+  /** Without them, ClickHouse is not asked. */
+  rows: boolean;
+}
+
+async function previewStream(inspection: Inspection, stream: Stream, count: number, context?: SchemaContext) {
+  const { pipeline } = inspection;
+  const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
+  const views: StageView[] = [];
+  for (const side of config.join ? listedSources(pipeline) : []) {
+    const chunk = await inspection.sample(side, side.name);
+    if (chunk) views.push(...trace(chunk, count, side.name, { filter: side.filter }, side.dedup).views);
+  }
+  const chunk = await inspection.sample(config, stream.id);
+  const traceWith = (window?: WindowConfig, lands?: (index: number) => boolean) =>
+    chunk ? trace(chunk, count, stream.id, stagesOf(pipeline, stream), window, lands) : { views: [], passed: [] };
+  const schema =
+    context && (await StreamSchema.read(context, await StreamPlan.resolve(context.server, pipeline, stream)));
+  const made = schema && (await plannedRows(schema, chunk, traceWith().passed));
+  const { views: own, passed } = traceWith(config.dedup, (index) => !made?.records.get(index)?.dropped);
+  views.push(...own);
+  if (made)
+    views.push({ stage: "row", source: stream.id, records: passed.flatMap((index) => made.records.get(index) ?? []) });
+  return {
+    stream: stream.id,
+    table: label(tableOf(pipeline, stream)),
+    columns: made?.columns ?? [],
+    stages: views.map((view) => ({
+      ...view,
+      fields: fieldsOf(
+        view.records.flatMap(({ record }) => record ?? []),
+        pipeline.destination.enable_json,
+      ),
+    })),
+  };
+}
+
 /** Shows some records of each stream after each stage, and the rows that they would give. It writes nothing. */
-export async function preview(call: Call, file: PipelineFile & { limit: number }) {
+export async function preview(call: Call, { limit, samples, stream: wanted, rows, ...file }: PipelineFile & Options) {
   const pipeline = resolvePipeline(file);
-  const count = Math.min(file.limit, RECORDS_MAX);
   const db = await call.host.store();
-  const inspection = await Inspection.open(call, pipeline, db);
-  const server = await inspection.connect();
+  const inspection = await Inspection.open(call, pipeline, db, samples);
+  const server = rows ? await inspection.connect() : undefined;
   try {
-    const discovered = await Promise.all(
-      pipeline.sources.map((config) => inspection.withSource(config, (source) => source.discover())),
-    );
-    const streams = [];
-    for (const stream of prepareStreams(discovered.flat(), pipeline)) {
-      const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
-      const plan = await StreamPlan.resolve(server, pipeline, stream);
-      const stages: StageView[] = [];
-      for (const side of config.join ? listedSources(pipeline) : []) {
-        const chunk = await inspection.sample(side, side.name);
-        if (chunk) stages.push(...trace(chunk, count, side.name, { filter: side.filter }, side.dedup).views);
-      }
-      const chunk = await inspection.sample(config, stream.id);
-      const schema = await StreamSchema.read(inspection.schemaContext(db, server), plan);
-      let made: Awaited<ReturnType<typeof plannedRows>> = { records: new Map(), columns: [] };
-      let passed: number[] = [];
-      if (chunk) {
-        const traceWith = (window?: WindowConfig, lands?: (index: number) => boolean) =>
-          trace(chunk, count, stream.id, plan.stages, window, lands);
-        made = await plannedRows(schema, chunk, traceWith().passed);
-        const traced = traceWith(plan.window, (index) => made.records.get(index)?.record !== undefined);
-        stages.push(...traced.views);
-        ({ passed } = traced);
-      }
-      const { records, columns } = made;
-      stages.push({ stage: "row", source: stream.id, records: passed.flatMap((index) => records.get(index) ?? []) });
-      streams.push({ stream: stream.id, table: label(plan.live), columns, stages });
-    }
-    return streams;
+    const context = server && inspection.schemaContext(db, server);
+    const previews = [];
+    for (const stream of (await inspection.discover()).filter(({ id }) => id === (wanted ?? id)))
+      previews.push(await previewStream(inspection, stream, Math.min(limit, RECORDS_MAX), context));
+    return previews;
   } finally {
-    await server.close();
+    await server?.close();
   }
 }

@@ -1,40 +1,43 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import express from "express";
 import { ConfigError } from "../../spec/parse.ts";
+import { isLoopback } from "../api/access.ts";
+import type { Allowances } from "../api/allowances.ts";
+import { buildApp } from "../api/app.ts";
 import type { PipelineFile } from "../pipeline-file.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
+import { watchLags } from "../runtime/lag.ts";
 import { Supervisor } from "../runtime/supervisor.ts";
 import type { Call } from "./call.ts";
 import { apply } from "./manage.ts";
 
-const HOST = "127.0.0.1";
+export interface ServeOptions {
+  address: string;
+  port: number;
+  maxRuns: number;
+  allowances: Allowances;
+}
 
 /** Runs the saved pipelines, with those of `files`, until it is told to stop. */
-export async function serve(
-  call: Call,
-  { port, maxRuns }: { port: number; maxRuns: number },
-  files: PipelineFile[],
-): Promise<void> {
+export async function serve(call: Call, options: ServeOptions, files: PipelineFile[]): Promise<void> {
   const { host, signal } = call;
+  const { address, port, maxRuns, allowances } = options;
+  if (!isLoopback(address) && !host.environment.WEIR_API_TOKEN)
+    throw new ConfigError(`To listen on ${address}, which other machines may reach, set WEIR_API_TOKEN.`);
   for (const file of files) await host.prepare(resolvePipeline(file).destination.clickhouse);
   await host.store();
-  const supervisor = new Supervisor(host, Math.max(1, maxRuns));
-  const app = express().disable("x-powered-by");
-  app.get("/healthz", (_request, response) => {
-    response
-      .status(supervisor.storeFault ? 503 : 200)
-      .json({ status: supervisor.storeFault ? "the store does not answer" : "ok" });
-  });
-  const server = createServer(app).listen(port, HOST);
+  setMaxListeners(0, signal);
+  const server = createServer(buildApp(call, allowances)).listen(port, address);
   await once(server, "listening").catch((error) => {
-    throw new ConfigError(`Port ${port} cannot be used (${error.code}). Choose another with --port.`);
+    throw new ConfigError(`Port ${port} of ${address} cannot be used (${error.code}). Choose another with --port.`);
   });
   try {
     for (const file of files) await apply(call, file);
-    host.log.info(`Serving on http://${HOST}:${(server.address() as AddressInfo).port}`);
-    await supervisor.run(signal);
+    const shown = address.includes(":") ? `[${address}]` : address;
+    host.log.info(`Serving on http://${shown}:${(server.address() as AddressInfo).port}`);
+    void watchLags(host, signal);
+    await new Supervisor(host, Math.max(1, maxRuns)).run(signal);
   } finally {
     server.close().closeAllConnections();
   }

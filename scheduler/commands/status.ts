@@ -1,67 +1,70 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { isAllKafka } from "../../spec/pipeline.ts";
 import { sumCounts } from "../counts.ts";
-import type { Host } from "../runtime/host.ts";
+import { askLag } from "../runtime/lag.ts";
 import { isRunning } from "../runtime/owner.ts";
-import { loadPipeline } from "../runtime/saved-pipeline.ts";
-import { openSource } from "../sources/open-source.ts";
-import { countDeadLetters } from "../store/dead-letters.ts";
-import { getPipeline, listPipelines, type PipelineRow, positionIn } from "../store/pipelines.ts";
+import { kindOf } from "../runtime/saved-pipeline.ts";
+import { type Listing, listOverviews, type Overview, type SavedDocument } from "../store/overview.ts";
+import { getPipeline, NotFoundError, type PipelineRow } from "../store/pipelines.ts";
 import type { Call } from "./call.ts";
 
 const RATE_FRESH_MS = 10_000;
-const LAG_WAIT_MS = 3000;
+const STALL_MS = 30_000;
 
-function stateOf(row: PipelineRow) {
+function stateOf(row: Overview) {
   if (row.pause) return "paused";
   if (row.last_error) return "failing";
   if (isRunning(row)) return "running";
   return row.is_served && (row.is_sync_asked || (row.due_at && row.due_at <= row.now)) ? "queued" : "idle";
 }
 
-function summarise(row: PipelineRow) {
-  const { name, version, pause, last_error, activity } = row;
+function outline({ sources, join, transform, destination }: SavedDocument) {
+  const stages = {
+    filter: sources.some(({ filter }) => filter !== undefined),
+    dedup: sources.some(({ dedup }) => dedup),
+    join,
+    transform,
+  };
+  return {
+    sources: sources.map((source) => ({
+      name: source.name,
+      kind: kindOf(source) ?? "",
+      subject: [source.kafka?.topic ?? source.file?.path ?? []].flat().join(", "),
+    })),
+    stages: (["filter", "dedup", "join", "transform"] as const).filter((stage) => stages[stage]),
+    table: `${destination.database ?? "default"}.${destination.table ?? "{stream}"}`,
+  };
+}
+
+function summarise(row: Overview) {
+  const { name, version, pause, last_error, activity, waiting_since, now } = row;
   const times = [row.due_at, row.retry_at].filter((time) => time !== null);
   const isFresh = activity && isRunning(row) && Date.now() - activity.atMs < RATE_FRESH_MS;
+  const isStalled = waiting_since && !pause && (row.is_served || isRunning(row)) && +now - +waiting_since > STALL_MS;
   return {
     name,
     state: stateOf(row),
     version,
     served: row.is_served,
+    schedule: row.schedule?.kind ?? "manual",
     next_run_at:
       row.is_served && row.schedule?.kind !== "continuous"
         ? (times.sort((a, b) => Number(a) - Number(b))[0]?.toISOString() ?? null)
         : null,
-    lag: activity?.lag ?? null,
+    ...outline(row.document),
+    lag: row.lag,
     records_per_second: isFresh ? activity.recordsPerSecond : 0,
     last_batch_at: activity ? new Date(activity.atMs).toISOString() : null,
+    stalled_since: isStalled ? waiting_since.toISOString() : null,
     counts: sumCounts(row.counts),
+    dead_letters_kept: row.letters_kept,
+    window_keys: activity?.windowKeys ?? 0,
+    paused_by: pause?.by ?? null,
     paused_because: pause?.reason ?? null,
     last_error,
-  };
-}
-
-/** Asks the sources themselves, since a pipeline that has stopped knows no better than its last batch. */
-async function askLag(host: Host, row: PipelineRow): Promise<number | undefined> {
-  const pipeline = await loadPipeline(host, row);
-  if (!isAllKafka(pipeline)) return undefined;
-  const sources = await Promise.all(
-    pipeline.sources.map((config) => openSource(pipeline, config, { log: host.log, graceMs: 0 })),
-  );
-  try {
-    const lags = Promise.all(
-      sources.map(
-        async (source, index) => (await source.lag?.(positionIn(row.progress, pipeline.sources[index].name))) ?? 0,
-      ),
-    );
-    return (await Promise.race([lags, sleep(LAG_WAIT_MS, undefined, { ref: false })]))?.reduce((sum, lag) => sum + lag);
-  } finally {
-    await Promise.all(sources.map((source) => source.close?.()));
-  }
+  } as const;
 }
 
 /** By Kafka source. Other positions are large, or may hold what a source keeps secret. */
-const offsetsIn = ({ progress }: PipelineRow) =>
+const offsetsIn = ({ progress }: PipelineRow): Record<string, number[]> =>
   Object.fromEntries(
     Object.entries(progress.positions)
       .flatMap(([source, position]) => {
@@ -71,20 +74,20 @@ const offsetsIn = ({ progress }: PipelineRow) =>
       .filter(([, offsets]) => offsets),
   );
 
-export async function list({ host }: Call) {
-  return (await listPipelines(await host.store())).map(summarise);
+export async function list({ host }: Call, listing: Listing) {
+  return (await listOverviews(await host.store(), listing)).map(summarise);
 }
 
-export async function status({ host }: Call, { name }: { name?: string }) {
+/** With `fresh`, it asks the sources for the lag. */
+export async function status(call: Call, { name, fresh }: { name?: string; fresh: boolean }) {
+  const { host } = call;
   const db = await host.store();
-  const rows = name === undefined ? await listPipelines(db) : [await getPipeline(db, name)];
+  const summaries = await list(call, { name });
+  if (name !== undefined && summaries.length === 0) throw new NotFoundError(name);
   return Promise.all(
-    rows.map(async (row) => ({
-      ...summarise(row),
-      // Unknown where a source does not answer. Its failure shows as the pipeline's last error.
-      lag: (await askLag(host, row).catch(() => undefined)) ?? null,
-      dead_letters_kept: (await countDeadLetters(db, { pipeline: row.id })).count,
-      offsets: offsetsIn(row),
-    })),
+    summaries.map(async (summary) => {
+      const row = await getPipeline(db, summary.name);
+      return { ...summary, ...(fresh && { lag: (await askLag(host, row)) ?? null }), offsets: offsetsIn(row) };
+    }),
   );
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Sink, V3File } from "../../spec/glassflow.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { pipelineSchema } from "../../spec/pipeline.ts";
+import { asYaml } from "../pipeline-yaml.ts";
 import { clickHouseOf } from "./connections.ts";
 import { durationOf } from "./duration.ts";
 import { hasReference } from "./encoded.ts";
@@ -11,7 +12,6 @@ import { mappingOf } from "./mapping.ts";
 import { readGlassFlow } from "./read.ts";
 import { sourcesOf } from "./sources.ts";
 import type { Warn } from "./warn.ts";
-import { asYaml } from "./yaml.ts";
 
 function checkSourceIds({ sources, transforms, join }: V3File): void {
   const ids = sources.map(({ source_id }) => source_id);

@@ -19,6 +19,7 @@ export class Draft {
   /** Of the records' sizes and times, to tell whether a source gives the same ones again. */
   digest = 0;
   isSealed = false;
+  sealedAtMs = performance.now();
   /** Whether it should be committed without waiting for more. */
   isUrgent = false;
   /** Otherwise a chunk is let go at once, unless it is to be spooled. */
@@ -82,6 +83,7 @@ export class Draft {
   seal(streams: readonly Stream[]): void {
     const { intent } = this;
     this.isSealed = true;
+    this.sealedAtMs = performance.now();
     intent.digest = this.digest;
     intent.positions = Object.fromEntries([...this.positions].map(([source, position]) => [source, position()]));
     intent.streams = this.isDurable ? streams.filter(({ id }) => this.streams.has(id)) : [];

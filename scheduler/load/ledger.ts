@@ -5,6 +5,7 @@ import { addDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
 import { type Fence, updateFenced } from "../store/leases.ts";
 import type { Activity, Intent, PipelineRow, Progress } from "../store/pipelines.ts";
 import { countInRun } from "../store/runs.ts";
+import { addSample } from "../store/samples.ts";
 import { Draft } from "./draft.ts";
 
 /** A pipeline's record of its batches, in Postgres. Every write is fenced by the lease. */
@@ -45,7 +46,7 @@ export class StoreLedger {
   }
 
   /** Positions, counts and dead letters move together or not at all. */
-  async commit(draft: Draft, activity: Activity): Promise<void> {
+  async commit(draft: Draft, activity: Activity, lag: number | null): Promise<void> {
     const { intent, outcome, deadLetters, waiting = this.totals.waiting } = draft;
     const { fence, run } = this;
     const progress = {
@@ -63,8 +64,11 @@ export class StoreLedger {
         spool: null,
         counts: totals,
         activity,
+        lag,
         last_error: null,
+        waiting_since: null,
       });
+      await addSample(transaction, fence.id, outcome, lag);
       await addDeadLetters(transaction, fence.id, deadLetters);
       if (intent.replayedIds.length > 0)
         await deleteDeadLetters(transaction, { pipeline: fence.id, ids: intent.replayedIds });

@@ -19,7 +19,7 @@ export interface LoaderContext extends TargetsContext {
   /** A source has given something. */
   onRead(): void;
   /** Commits a batch whose rows are stored. */
-  commit(draft: Draft): Promise<void>;
+  commit(draft: Draft, windowKeys: number): Promise<void>;
 }
 
 /** Runs the engine's load loop for one version of a pipeline, and changes tables between two runs of it. */
@@ -150,7 +150,7 @@ export class Loader {
 
   private async finish(draft: Draft): Promise<void> {
     for (const target of this.targets.all) await target.storeLoneTombstones(draft);
-    await this.context.commit(draft);
+    await this.context.commit(draft, this.targets.windowKeys);
     this.targets.storing = undefined;
   }
 

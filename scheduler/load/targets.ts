@@ -41,6 +41,10 @@ export class Targets {
     return [...this.byStream.values()];
   }
 
+  get windowKeys(): number {
+    return [...this.windows.values()].reduce((sum, { window }) => sum + window.held, 0);
+  }
+
   get(stream: string): Target | undefined {
     return this.byStream.get(stream);
   }

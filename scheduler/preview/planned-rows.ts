@@ -43,10 +43,10 @@ async function showRow({ site: { server } }: StreamSchema, rows: RowMaker, row: 
 }
 
 /** The rows that some records would give, once the table had been made or changed for them. It only reads. */
-export async function plannedRows(schema: StreamSchema, chunk: Chunk, indexes: readonly number[]) {
+export async function plannedRows(schema: StreamSchema, chunk: Chunk | undefined, indexes: readonly number[]) {
   const { plan } = schema;
   const changes = await schema.catalogChanges();
-  const makerNow = () => {
+  const makeMaker = () => {
     const found = tableWith(schema, changes);
     const mapping = mappingOf(plan, found, schema.mapping, changes);
     return {
@@ -55,9 +55,10 @@ export async function plannedRows(schema: StreamSchema, chunk: Chunk, indexes: r
       rows: new RowMaker({ plan, found, mapping, isRefused: () => false }, plan.columnsOf(found), true),
     };
   };
-  function rowOf(index: number): { rows: RowMaker; row: Buffer } | { dropped: string } {
+  let maker = makeMaker();
+  function rowOf(chunk: Chunk, index: number): { rows: RowMaker; row: Buffer } | { dropped: string } {
     for (;;) {
-      const { found, mapping, rows } = makerNow();
+      const { found, mapping, rows } = maker;
       const out = new ByteWriter();
       const outcome = rows.write(chunk, index, out);
       if (outcome === undefined) return { rows, row: out.written() };
@@ -74,18 +75,25 @@ export async function plannedRows(schema: StreamSchema, chunk: Chunk, indexes: r
         needed.push(...proposeForFields(plan, found, mapping, new Sample(plan.stages, chunk, index)));
       if (needed.length === 0) return { dropped: "filtered" };
       changes.push(...needed);
+      maker = makeMaker();
     }
   }
-  // The first pass settles the columns, so that all rows are shown with the same.
-  for (const index of indexes) rowOf(index);
   const records = new Map<number, Sighting>();
+  function columnsNow() {
+    const { found, mapping } = maker;
+    const aliases = new Map(mapping.aliases.map(([field, column]) => [column, field]));
+    return plan.columnsOf(found).map(({ name, type, field }) => ({ name, type, field: aliases.get(name) ?? field }));
+  }
+  if (!chunk) return { records, columns: columnsNow() };
+  // The first pass settles the columns, so that all rows are shown with the same.
+  for (const index of indexes) rowOf(chunk, index);
   for (const index of indexes) {
-    const made = rowOf(index);
+    const made = rowOf(chunk, index);
     const position = chunk.placeOf(index);
     records.set(
       index,
       "dropped" in made ? { position, ...made } : { position, record: await showRow(schema, made.rows, made.row) },
     );
   }
-  return { records, columns: makerNow().mapping.columns };
+  return { records, columns: columnsNow() };
 }

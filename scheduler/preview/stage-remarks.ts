@@ -7,10 +7,10 @@ import { type Chunk, isMetaField, type Remark } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { Stages } from "../stages/staged-reader.ts";
 import { renamed } from "../stages/transformed-stream.ts";
+import { fieldsOf } from "./fields.ts";
 import { trace } from "./trace.ts";
 
 const RECORDS_MAX = 1000;
-const DEPTH_MAX = 8;
 /** Fewer may all fail by chance. */
 const TELLING_RECORDS_MIN = 5;
 
@@ -57,23 +57,15 @@ export function mentionsOfTransform(transform: TransformConfig): Mention[] {
   ];
 }
 
-function addPaths(value: unknown, stem: string, depth: number, paths: Set<string>): void {
-  if (!(value instanceof Object) || Array.isArray(value) || depth === DEPTH_MAX) return;
-  for (const [key, member] of Object.entries(value)) {
-    paths.add(stem + key);
-    addPaths(member, `${stem}${key}.`, depth + 1, paths);
-  }
-}
-
 /** The fields, nested ones too, that a catalog states or some records have. With no records, a name with a dot after it stands for all that it may hold. */
 export function fieldsIn({ declared }: Pick<Stream, "declared">, chunk: Chunk | undefined): string[] {
-  const paths = new Set(declared?.flatMap(({ name }) => (chunk ? name : [name, `${name}.`])));
-  const reader = new RecordReader();
-  for (let index = 0; chunk && index < Math.min(chunk.count, RECORDS_MAX); index++) {
-    if (chunk.ends[index] >= 0 && reader.read(chunk, index) === undefined)
-      addPaths(JSON.parse(reader.input.source(reader.record)), "", 0, paths);
-  }
-  return [...paths];
+  const stated = declared?.flatMap(({ name }) => (chunk ? name : [name, `${name}.`])) ?? [];
+  const sightings = chunk ? trace(chunk, RECORDS_MAX, "", {}, undefined).views[0].records : [];
+  const found = fieldsOf(
+    sightings.flatMap(({ record }) => record ?? []),
+    false,
+  );
+  return [...new Set([...stated, ...found.map(({ name }) => name)])];
 }
 
 /** A name that is nearly that of a field is taken for a mistake. Any other may just be rare. */

@@ -14,7 +14,7 @@ export interface Sighting {
 }
 
 export interface StageView {
-  stage: string;
+  stage: "source" | "filter" | "dedup" | "join" | "transform" | "row";
   source: string;
   records: Sighting[];
 }
@@ -38,7 +38,11 @@ export function trace(
 ) {
   const views: StageView[] = [];
   let passed = Array.from({ length: Math.min(count, chunk.count) }, (_, index) => index);
-  function pass(stage: string, reader: StagedReader, judge = (_index: number): string | undefined => undefined): void {
+  function pass(
+    stage: StageView["stage"],
+    reader: StagedReader,
+    judge = (_index: number): string | undefined => undefined,
+  ): void {
     const records = passed.map((index): Sighting => {
       const position = chunk.placeOf(index);
       if (chunk.ends[index] < 0)

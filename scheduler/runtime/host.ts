@@ -11,6 +11,11 @@ import { Secrets } from "../store/secrets.ts";
 import { type Control, DataDirectory } from "./data-directory.ts";
 import { LeaseKeeper } from "./lease.ts";
 
+export interface Meters {
+  batch(pipeline: string, seconds: number): void;
+  retry(pipeline: string, of: "run" | "clickhouse" | "source"): void;
+}
+
 /** What the pipelines of one process share. Each part is opened when it is first needed. */
 export class Host {
   readonly budget = new ClaimBudget();
@@ -18,6 +23,8 @@ export class Host {
   readonly leases = new LeaseKeeper();
   /** Has `serve`, if this process is one, look for due pipelines at once. */
   wake = () => {};
+  /** Only `serve` has them. */
+  meters: Meters | undefined;
   private readonly directory: DataDirectory;
   private taking: Promise<void> | undefined;
   private opening: Promise<Knex> | undefined;

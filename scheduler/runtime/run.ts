@@ -66,7 +66,7 @@ export class Run {
     const { failures } = this;
     if (failures === 0) return;
     this.failures = 0;
-    await updateFenced(this.db, lease, { failures: 0, last_error: null });
+    await updateFenced(this.db, lease, { failures: 0, last_error: null, waiting_since: null });
     this.webhook.say("recovery", `It works again, after ${failures} failed ${failures === 1 ? "run" : "runs"}.`);
   }
 

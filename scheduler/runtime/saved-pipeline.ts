@@ -4,17 +4,11 @@ import { listedSources, notifySchema, type Pipeline, SOURCE_KINDS } from "../../
 import { type Environment, resolveReferences } from "../../spec/references.ts";
 import { needsResume } from "../errors.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
+import type { SavedDocument } from "../store/overview.ts";
 import { addVersion, type PipelineRow, positionIn, readDocument } from "../store/pipelines.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
 import { nextDueTime } from "./due-times.ts";
 import type { Host } from "./host.ts";
-
-/** A pipeline's file as it was written, once it is known to be valid. */
-interface Document {
-  sources: ({ name: string } & Partial<Record<(typeof SOURCE_KINDS)[number], Record<string, unknown>>>)[];
-  join?: Record<"left" | "right", { source: string; key: unknown }>;
-  destination: object;
-}
 
 export async function loadPipeline(host: Host, { id, version, name }: PipelineRow): Promise<Pipeline> {
   const document = await readDocument(await host.store(), id, version);
@@ -34,11 +28,11 @@ export async function loadNotify(host: Host, { id, version }: PipelineRow): Prom
   }
 }
 
-const kindOf = (source: Document["sources"][number]) => SOURCE_KINDS.find((kind) => source[kind]);
+export const kindOf = (source: SavedDocument["sources"][number]) => SOURCE_KINDS.find((kind) => source[kind]);
 
 /** A join's state is filed under its sources and keys. */
-function checkJoin({ progress, name }: PipelineRow, before: Document, after: Document): void {
-  const shapeOf = ({ join, sources }: Document) =>
+function checkJoin({ progress, name }: PipelineRow, before: SavedDocument, after: SavedDocument): void {
+  const shapeOf = ({ join, sources }: SavedDocument) =>
     join &&
     [join.left, join.right].map(({ source, key }) => [
       source,
@@ -52,8 +46,8 @@ function checkJoin({ progress, name }: PipelineRow, before: Document, after: Doc
 }
 
 /** Positions belong to a source's name and kind. */
-function checkSources({ progress, name }: PipelineRow, before: Document, after: Document): void {
-  const isIn = ({ sources }: Document, wanted: string) => sources.find((source) => source.name === wanted);
+function checkSources({ progress, name }: PipelineRow, before: SavedDocument, after: SavedDocument): void {
+  const isIn = ({ sources }: SavedDocument, wanted: string) => sources.find((source) => source.name === wanted);
   for (const old of before.sources.filter((source) => positionIn(progress, source.name) !== undefined)) {
     const kept = isIn(after, old.name);
     if (kept && kindOf(kept) !== kindOf(old))
@@ -90,17 +84,19 @@ export async function savePipeline(
   row: PipelineRow,
   document: unknown,
   pipeline: Pipeline,
+  expectedVersion?: number,
 ): Promise<number> {
   const { id, version, pause, failures, now } = row;
   const { schedule } = pipeline;
   const db = await host.store();
   const stored = await readDocument(db, id, version);
   if (isSaved(host, stored, document) && isDeepStrictEqual(row.schedule, schedule)) return version;
-  for (const check of stored ? [checkJoin, checkSources] : []) check(row, stored as Document, document as Document);
+  for (const check of stored ? [checkJoin, checkSources] : [])
+    check(row, stored as SavedDocument, document as SavedDocument);
   // The new version may have mended what paused it, or made it fail.
   const resumes = pause && !needsResume(pause.by);
   if (resumes) await withdrawPendingSchemas(db, id);
-  return addVersion(db, id, host.secrets.seal(document), {
+  return addVersion(db, row, expectedVersion, host.secrets.seal(document), {
     schedule,
     due_at: firstDueTime(row, pipeline),
     retry_at: failures > 0 && schedule.kind !== "manual" ? now : null,
@@ -136,7 +132,7 @@ export async function loadFormerPipeline(
   current: Pipeline,
   environment: Environment,
 ): Promise<Pipeline> {
-  const document = (await readDocument(await host.store(), id, version)) as Document;
+  const document = (await readDocument(await host.store(), id, version)) as SavedDocument;
   const kafkaNow = (name: string) => listedSources(current).find((source) => source.name === name)?.kafka;
   const sources = document.sources.map((source) => {
     const kind = kindOf(source) ?? "file";

@@ -107,6 +107,7 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
   }
   await run.finish(lease, failure);
   const isCutShort = failure instanceof PauseError || wasStopped(lease, failure);
+  if (!isCutShort && failure !== undefined) host.meters?.retry(name, "run");
   if (!isCutShort) await reschedule(db, lease, row, failure !== undefined, retries);
   else if (cause === "sync") await updateFenced(db, lease, { retry_at: row.now });
 }

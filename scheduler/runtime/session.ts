@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
+import { ClaimBudget } from "../../connector/engine/dedup/window.ts";
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";
@@ -36,6 +37,7 @@ export interface Job {
 /** A pipeline's connections and its state in the store, under one lease. */
 export class Session {
   readonly log: Log;
+  readonly budget: ClaimBudget;
   ledger: StoreLedger;
   /** When a source or a batch last showed life. */
   aliveAtMs = Date.now();
@@ -51,6 +53,8 @@ export class Session {
   ) {
     this.log = job.run?.log ?? logFor(host.log, row.name);
     this.ledger = new StoreLedger(db, lease, row, job.run);
+    const { memory_mb } = job.pipeline;
+    this.budget = memory_mb ? ClaimBudget.ofMegabytes(memory_mb) : host.budget;
   }
 
   /** Runs `work`, until it ends or the lease does. */
@@ -85,12 +89,13 @@ export class Session {
     return openSource(pipeline, config, {
       log,
       onAlive,
+      onRetry: () => host.meters?.retry(pipeline.name, "source"),
       graceMs: GRACE_MS,
       inbox: new Inbox(db, lease, config.name),
       home: async () => {
         const { generation } = this.ledger.progress;
         return {
-          ...{ server: await this.server(), generation, budget: host.budget, beforeSend: () => lease.check() },
+          ...{ server: await this.server(), generation, budget: this.budget, beforeSend: () => lease.check() },
           tableFor: (purpose) => stateTable(pipeline.destination.database, lease.id, generation, config.name, purpose),
           nextAttempt: () => lease.nextAttempt(),
         };
@@ -122,6 +127,7 @@ export class Session {
     const options = {
       graceMs: GRACE_MS,
       warn: (message: string) => this.warn(message),
+      onRetry: () => this.host.meters?.retry(this.row.name, "clickhouse"),
       signal: this.lease.ending.signal,
     };
     this.connecting ??= this.host.connect(this.job.pipeline.destination.clickhouse, options);

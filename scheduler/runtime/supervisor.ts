@@ -14,7 +14,7 @@ const tickMsOf = ({ environment }: Host) => (environment.DATABASE_URL ? 250 : 10
 /** Starts each served pipeline when it is due, unless another process has. A tick only wakes it: the times are in the store. */
 export class Supervisor {
   /** Why the store could not be read at the last try. */
-  storeFault: string | undefined;
+  private storeFault: string | undefined;
   private readonly running = new Map<string, { lease: Lease; done: Promise<void>; isBounded: boolean }>();
   private signedAtMs = 0;
 

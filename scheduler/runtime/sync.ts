@@ -145,13 +145,13 @@ export class Sync {
     const { session } = this;
     const { db, log, ledger, lease, job } = session;
     const context: LoaderContext = {
-      ...{ db, log, ledger, server: await session.server(), budget: session.host.budget, pipelineId: lease.id },
+      ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
       isFresh: purpose !== "repeat" && Object.keys(ledger.progress.positions).length === 0,
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
       beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
       onRead: () => this.onRead(),
-      commit: (draft) => this.commit(draft),
+      commit: (draft, windowKeys) => this.commit(draft, windowKeys),
     };
     const loader = new Loader(context, pipeline, version, purpose);
     await work(loader, context).finally(() => loader.targets.close());
@@ -165,7 +165,7 @@ export class Sync {
     session.job.onProgress?.(this.lag);
   }
 
-  private async commit(draft: Draft): Promise<void> {
+  private async commit(draft: Draft, tableKeys: number): Promise<void> {
     const { session, signs } = this;
     const { job, log } = session;
     const { intent, counts, deadLetters } = draft;
@@ -180,7 +180,13 @@ export class Sync {
     signs.add({ ...outcome, read: Math.max(outcome.read, counts.read) }, atMs);
     const lags = sources.map(({ source, position }) => source.knownLag?.(position));
     this.lag = lags.includes(undefined) ? undefined : lags.reduce((sum: number, lag) => sum + (lag ?? 0), 0);
-    await session.ledger.commit(draft, { atMs, recordsPerSecond: signs.recordsPerSecond, lag: this.lag });
+    const windowKeys = sources.reduce((sum, { source }) => sum + (source.windowKeys ?? 0), tableKeys);
+    await session.ledger.commit(
+      draft,
+      { atMs, recordsPerSecond: signs.recordsPerSecond, windowKeys },
+      this.lag ?? null,
+    );
+    session.host.meters?.batch(session.row.name, (performance.now() - draft.sealedAtMs) / 1000);
     session.aliveAtMs = Date.now();
     for (const { source, position } of sources) await source.acknowledge?.(position);
     const hadRefusals = Object.values(intent.refused).some(({ length }) => length > 0);

@@ -91,6 +91,7 @@ export interface SourceOptions {
   inbox?: Inbox;
   home?(): Promise<StateHome>;
   vault?: Vault;
+  onRetry?(): void;
   /** The source is at work, though it has nothing to give yet. */
   onAlive?(): void;
 }
@@ -126,6 +127,8 @@ export interface Source {
   knownLag?(position: unknown): number | undefined;
   /** The same, asked afresh. */
   lag?(position: unknown): Promise<number>;
+  /** How many keys a join's windows hold in memory. */
+  readonly windowKeys?: number;
   /** A join moves only `side`, if one is named. */
   seek(from: unknown, target: SeekTarget, side?: string): Promise<unknown>;
   /** Tries the connection, and says what it found. */

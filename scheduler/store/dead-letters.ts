@@ -22,6 +22,12 @@ const selected = (db: Knex, { pipeline, ids, stream }: Selection) =>
     .where({ pipeline, ...(stream && { stream }) })
     .modify((query) => ids && query.whereRaw("id = any(?::text::bigint[])", [`{${ids.join()}}`]));
 
+/** Lists and metrics read this figure often, and counting millions of rows would hold the embedded store up. */
+async function countKept(db: Knex, id: string, change: number): Promise<void> {
+  if (change !== 0) await db("weir_pipelines").where({ id }).increment("letters_kept", change);
+}
+
+/** Call it in a transaction. */
 export async function addDeadLetters(db: Knex, pipeline: string, letters: DeadLetter[]): Promise<void> {
   const rows = letters.map(({ stream, position, reason, bytes, meta, timeMs, readMs, ordinal }) => ({
     ...{ pipeline, stream, position, reason, bytes, meta, ordinal },
@@ -30,6 +36,7 @@ export async function addDeadLetters(db: Knex, pipeline: string, letters: DeadLe
   }));
   for (let first = 0; first < rows.length; first += ROWS_PER_INSERT)
     await db("weir_dead_letters").insert(rows.slice(first, first + ROWS_PER_INSERT));
+  await countKept(db, pipeline, rows.length);
 }
 
 /** The oldest letters after `afterId`: at most `limit`, and fewer if they are large. */
@@ -88,4 +95,11 @@ export async function summariseDeadLetters(db: Knex, selection: Selection): Prom
   return groups.map((group) => ({ ...group, count: Number(group.count), first_id: Number(group.first_id) }));
 }
 
-export const deleteDeadLetters = (db: Knex, selection: Selection): Promise<number> => selected(db, selection).delete();
+export const deleteDeadLetters = (db: Knex, selection: Selection): Promise<number> =>
+  db.transaction(async (transaction) => {
+    // In the order in which a commit takes its locks.
+    await transaction("weir_pipelines").where({ id: selection.pipeline }).select("id").forNoKeyUpdate();
+    const count = await selected(transaction, selection).delete();
+    await countKept(transaction, selection.pipeline, -count);
+    return count;
+  });

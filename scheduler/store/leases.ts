@@ -62,5 +62,10 @@ export async function updateFenced(
   { id, epoch }: Fence,
   changes: Partial<PipelineRow> & { spool?: Buffer | null },
 ): Promise<void> {
-  if ((await db("weir_pipelines").where({ id, epoch }).update(asColumns(changes))) === 0) throw new LeaseLostError();
+  // A batch or a failure begins a wait, unless one has begun before.
+  const wait = (changes.pending || changes.last_error) && { waiting_since: db.raw("coalesce(waiting_since, now())") };
+  const count = await db("weir_pipelines")
+    .where({ id, epoch })
+    .update({ ...asColumns(changes), ...wait });
+  if (count === 0) throw new LeaseLostError();
 }

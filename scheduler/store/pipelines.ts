@@ -3,7 +3,7 @@ import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
 import type { Schedule } from "../../spec/schedule.ts";
 import type { Counts } from "../counts.ts";
-import type { PauseCause } from "../errors.ts";
+import { ConflictError, type PauseCause } from "../errors.ts";
 import type { Stream } from "../sources/stream.ts";
 
 /** Which of a window's stored keys have expired. */
@@ -61,7 +61,7 @@ export interface Owner {
 export interface Activity {
   atMs: number;
   recordsPerSecond: number;
-  lag: number | undefined;
+  windowKeys?: number;
 }
 
 export interface PipelineRow {
@@ -86,17 +86,25 @@ export interface PipelineRow {
   pending: Intent | null;
   counts: Partial<Counts>;
   activity: Activity | null;
+  lag: number | null;
+  /** Since when it has had work, and got none of it done. */
+  waiting_since: Date | null;
+  letters_kept: number;
   last_error: { message: string; at: string } | null;
 }
 
-const COLUMNS =
-  "id name version is_served schedule due_at retry_at is_sync_asked failures pause tolerates_failures owner progress pending counts activity last_error".split(
+export class NotFoundError extends ConfigError {
+  constructor(name: string) {
+    super(`There is no pipeline named "${name}". See \`scheduler list\`.`);
+  }
+}
+
+export const LIGHT_COLUMNS =
+  "id name version is_served schedule due_at retry_at is_sync_asked failures pause tolerates_failures owner counts activity lag waiting_since letters_kept last_error".split(
     " ",
   );
-const rows = (db: Knex) =>
-  db("weir_pipelines").select(...COLUMNS, db.raw("coalesce(lease_until > now(), false) as is_leased, now()"));
-
-export const listPipelines = (db: Knex): Promise<PipelineRow[]> => rows(db).where("version", ">", 0).orderBy("name");
+export const leaseAndClock = (db: Knex) => db.raw("coalesce(lease_until > now(), false) as is_leased, now()");
+const rows = (db: Knex) => db("weir_pipelines").select(...LIGHT_COLUMNS, "progress", "pending", leaseAndClock(db));
 
 /** The served pipelines that should be running, the longest waiting first. */
 export const listDue = (db: Knex): Promise<Pick<PipelineRow, "id" | "name" | "schedule" | "owner" | "is_leased">[]> =>
@@ -111,7 +119,7 @@ export const findPipeline = async (db: Knex, name: string): Promise<PipelineRow 
 
 export async function getPipeline(db: Knex, name: string): Promise<PipelineRow> {
   const found = await findPipeline(db, name);
-  if (!found) throw new ConfigError(`There is no pipeline named "${name}". See \`scheduler list\`.`);
+  if (!found) throw new NotFoundError(name);
   return found;
 }
 
@@ -139,8 +147,24 @@ export async function updatePipeline(db: Knex, id: string, changes: Partial<Pipe
   await db("weir_pipelines").where({ id }).update(asColumns(changes));
 }
 
+/** Says whether it was written: a batch that has come in between knows better. */
+export async function updateLag(db: Knex, { id, progress }: PipelineRow, lag: number | null): Promise<boolean> {
+  const row = db("weir_pipelines").where({ id }).whereRaw("(progress ->> 'batch')::bigint = ?", [progress.batch]);
+  return (await row.update({ lag })) > 0;
+}
+
 export async function deletePipeline(db: Knex, id: string): Promise<void> {
   await db("weir_pipelines").where({ id }).delete();
+}
+
+/** Version 0 is that of a pipeline that has not been saved. */
+export function checkVersion(name: string, version: number, expected = version): void {
+  if (version === expected) return;
+  const message =
+    expected === 0
+      ? `There is already a pipeline named ${name}.`
+      : `Someone has changed ${name} since version ${expected}. Load it again.`;
+  throw new ConflictError(message, undefined, [{ field: expected === 0 ? "name" : "version", message }]);
 }
 
 export async function readDocument(db: Knex, pipeline: string, version: number): Promise<unknown> {
@@ -149,7 +173,8 @@ export async function readDocument(db: Knex, pipeline: string, version: number):
 
 export function addVersion(
   db: Knex,
-  pipeline: string,
+  { id: pipeline, name }: PipelineRow,
+  expected: number | undefined,
   document: unknown,
   changes: Partial<PipelineRow>,
 ): Promise<number> {
@@ -158,6 +183,7 @@ export function addVersion(
       .where({ id: pipeline })
       .increment("version")
       .returning("version");
+    checkVersion(name, version - 1, expected);
     await transaction("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
     await updatePipeline(transaction, pipeline, changes);
     return version;

@@ -59,9 +59,15 @@ export async function endRun(db: Knex, id: number, status: RunStatus, error?: st
     .update({ status, error: error?.replaceAll("\0", "") ?? null, ended_at: db.fn.now() });
 }
 
-export async function listRuns(db: Knex, pipeline: string, limit: number): Promise<Run[]> {
+export async function listRuns(
+  db: Knex,
+  pipeline: string,
+  limit: number,
+  beforeId = Number.MAX_SAFE_INTEGER,
+): Promise<Run[]> {
   const runs: Run[] = await db("weir_runs")
     .where({ pipeline })
+    .where("id", "<", beforeId)
     .select("id", "cause", "status", "counts", "error", "log", "started_at", "ended_at")
     .orderBy("id", "desc")
     .limit(limit);

@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { HIDDEN } from "../../spec/api/hidden.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { isReference, mapStrings, type Path } from "../../spec/references.ts";
 
@@ -10,7 +11,11 @@ const PREFIX = "weir-sealed:";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-const isSecret = (text: string, path: Path) => text !== "" && !isReference(text) && SECRET_PATHS.test(path.join("."));
+export const isSecret = (text: string, path: Path) =>
+  text !== "" && !isReference(text) && SECRET_PATHS.test(path.join("."));
+
+export const hideSecrets = (document: unknown) =>
+  mapStrings(document, (text, path) => (isSecret(text, path) ? HIDDEN : text));
 
 /** Encrypts the credentials that a pipeline's file spells out. References to the environment are stored as they are. */
 export class Secrets {

@@ -28,6 +28,14 @@ export const tableOf = ({ destination }: Pipeline, stream: Stream): TableName =>
   name: stream.table,
 });
 
+const sourceOf = ({ sources }: Pipeline, stream: Stream) => sources.find(({ name }) => name === stream.source);
+
+export const stagesOf = (pipeline: Pipeline, stream: Stream): Stages => ({
+  filter: sourceOf(pipeline, stream)?.filter,
+  transform: pipeline.transform,
+  deletedField: stream.deletedField,
+});
+
 /** What a pipeline's file and a source say of one stream's table. */
 export class StreamPlan {
   /** The table that people read. */
@@ -48,9 +56,8 @@ export class StreamPlan {
     this.destination = pipeline.destination;
     this.live = tableOf(pipeline, stream);
     this.table = staging ?? this.live;
-    const source = pipeline.sources.find(({ name }) => name === stream.source);
-    this.window = source?.dedup;
-    this.stages = { filter: source?.filter, transform: pipeline.transform, deletedField: stream.deletedField };
+    this.window = sourceOf(pipeline, stream)?.dedup;
+    this.stages = stagesOf(pipeline, stream);
     this.key = stream.key;
   }
 

@@ -44,6 +44,7 @@ export const server = z.object({
       paths: z.array(z.string()),
       commands: z.array(z.string()),
       images: z.array(z.string()),
+      sql: z.boolean(),
     })
     .describe("What `serve --allow-*` lets a caller use on the host."),
 });

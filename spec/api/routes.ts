@@ -33,16 +33,15 @@ const samples = z
 const state = z.object({ state: z.string().describe("JSON text, as an Airbyte source's --state takes it.") });
 const bySource = z.strictObject({ source: z.string().optional() });
 
-const get = <const Rest>(path: string, summary: string, rest: Rest) => ({
-  method: "get" as const,
-  path,
-  summary,
-  ...rest,
-});
-const post = <const Rest>(path: string, summary: string, rest: Rest) => ({
-  ...get(path, summary, rest),
-  method: "post" as const,
-});
+const routeFor =
+  <const Method>(method: Method) =>
+  <const Path extends string, const Rest>(path: Path, summary: string, rest: Rest) => ({
+    method,
+    path,
+    summary,
+    ...rest,
+  });
+const [get, post, put, remove] = [routeFor("get"), routeFor("post"), routeFor("put"), routeFor("delete")];
 
 export const ROUTES = {
   getServer: get("/server", "Say what this server is, and what it allows", { answer: answers.server }),
@@ -60,23 +59,17 @@ export const ROUTES = {
     query: z.strictObject({ fresh: flag.describe("Ask Kafka for the lag now.") }),
     answer: answers.status,
   }),
-  applyPipeline: {
-    method: "put",
-    path: "/pipelines/{name}",
-    summary: "Save a pipeline, keeping its positions and windows",
+  applyPipeline: put("/pipelines/{name}", "Save a pipeline, keeping its positions and windows", {
     query: z.strictObject({
       paused: flag,
       version: id.optional().describe("Refuse if this is no longer its version."),
     }),
     body: pipelineBody,
     answer: answers.applied,
-  },
-  deletePipeline: {
-    method: "delete",
-    path: "/pipelines/{name}",
-    summary: "Delete a pipeline, and keep its table",
+  }),
+  deletePipeline: remove("/pipelines/{name}", "Delete a pipeline, and keep its table", {
     answer: answers.changedState,
-  },
+  }),
   getDefinition: get("/pipelines/{name}/definition", "Show a pipeline's file, without its secrets", {
     answer: answers.definition,
   }),
@@ -133,14 +126,11 @@ export const ROUTES = {
     answer: z.object({ discarded: z.int() }),
   }),
   getState: get("/pipelines/{name}/state", "Show an Airbyte source's state", { query: bySource, answer: state }),
-  setState: {
-    method: "put",
-    path: "/pipelines/{name}/state",
-    summary: "Replace an Airbyte source's state",
+  setState: put("/pipelines/{name}/state", "Replace an Airbyte source's state", {
     query: bySource,
     body: state,
     answer: state,
-  },
+  }),
   run: post("/run", "Save a pipeline, sync it to its sources' present end, and wait for that", {
     body: draft,
     answer: answers.runResult,
@@ -193,8 +183,9 @@ export const ROUTES = {
 } as const satisfies Record<string, Route>;
 
 export type RouteName = keyof typeof ROUTES;
-type Part<Name extends RouteName, Key extends string> =
-  (typeof ROUTES)[Name] extends Record<Key, infer Schema> ? Schema : z.ZodUndefined;
+type Part<Name extends RouteName, Key> = Key extends keyof (typeof ROUTES)[Name]
+  ? (typeof ROUTES)[Name][Key]
+  : z.ZodUndefined;
 export type QueryOf<Name extends RouteName> = z.output<Part<Name, "query">>;
 export type BodyOf<Name extends RouteName> = z.output<Part<Name, "body">>;
 export type SentBodyOf<Name extends RouteName> = z.input<Part<Name, "body">>;

@@ -25,6 +25,7 @@ export interface ConnectOptions {
   /** How long to keep trying an address at which nothing answers, before giving up. With none, the config is blamed. */
   graceMs: number;
   warn(message: string): void;
+  onRetry?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
 }
@@ -69,7 +70,7 @@ export class ClickHouse {
   /** The settings that its tables can have. Empty if this user may not ask. */
   tableSettings: ReadonlySet<string> = new Set();
   private readonly client;
-  private version = "";
+  version = "";
   /** The settings that the server has, with the value of each that this user may not change. */
   private known = new Map<string, string | undefined>();
   /** Compression pays on any network, but not on loopback. */
@@ -80,6 +81,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
+    private readonly onRetry: (() => void) | undefined,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -96,9 +98,12 @@ export class ClickHouse {
     });
   }
 
-  static async connect(connection: Connection, { graceMs, warn, signal }: ConnectOptions): Promise<ClickHouse> {
+  static async connect(
+    connection: Connection,
+    { graceMs, warn, signal, onRetry }: ConnectOptions,
+  ): Promise<ClickHouse> {
     const route = await openRoute(connection);
-    const server = new ClickHouse(connection, route, warn, signal);
+    const server = new ClickHouse(connection, route, warn, signal, onRetry);
     const graceEndMs = Date.now() + Math.min(graceMs, connection.timeouts.outage / 2);
     try {
       await server.retrying(() =>
@@ -162,6 +167,7 @@ export class ClickHouse {
           const message = `ClickHouse at ${host}:${port} has not recovered in ${Math.round(waitedMs / 1000)} s: ${explain(error)}. Check it, and any proxy in front of it.`;
           throw new OutageError(message, { cause: error });
         }
+        this.onRetry?.();
         if (attemptNumber % 10 === 1)
           this.warn(`A request to ClickHouse failed and will be retried: ${explain(error)}`);
       },

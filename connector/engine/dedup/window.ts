@@ -15,8 +15,12 @@ export class ClaimBudget {
   /** The windows that are between batches, the longest idle first. */
   readonly idle = new Set<{ forget(): void }>();
 
-  /** Six million take about 210 MB. */
   constructor(readonly claimsMax = 6_000_000) {}
+
+  /** Six million take about 210 MB. */
+  static ofMegabytes(megabytes: number): ClaimBudget {
+    return new ClaimBudget(Math.round((megabytes * 6_000_000) / 210));
+  }
 
   /** Empties idle windows until `count` more claims fit. Says whether they do. */
   free(count: number): boolean {
@@ -35,7 +39,8 @@ export class DedupWindow {
   private index: WindowIndex;
   /** Every stored claim from this time on is in the index. */
   private floorMs = Number.POSITIVE_INFINITY;
-  private held = 0;
+  /** How many claims it has in memory. */
+  held = 0;
   /** How far back the last batch had to look, and the open one so far. */
   private neededFromMs = [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
   /** A batch that has to wait for the store. */

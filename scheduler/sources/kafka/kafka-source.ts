@@ -25,7 +25,7 @@ export class KafkaSource implements Source {
     group: string,
     options: SourceOptions,
   ) {
-    this.topic = new Topic(config, options.graceMs);
+    this.topic = new Topic(config, options.graceMs, options.onRetry);
     this.mirror = new GroupMirror(new Topic(config, options.graceMs), group, options.log);
   }
 

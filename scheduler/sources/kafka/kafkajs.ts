@@ -207,13 +207,21 @@ export class KafkaConnection {
 
   async open(): Promise<this> {
     await this.cluster.connect();
-    await this.cluster.addTargetTopic(this.topic);
+    if (this.topic) await this.cluster.addTargetTopic(this.topic);
     return this;
   }
 
   private async broker(nodeId: number): Promise<OpenBroker> {
     if (nodeId < 0) throw createErrorFromCode(5);
     return (await this.cluster.findBroker({ nodeId: String(nodeId) })) as OpenBroker;
+  }
+
+  async listTopics(): Promise<{ name: string; partitions: number }[]> {
+    const { topicMetadata } = await (await this.cluster.brokerPool.findConnectedBroker()).metadata([]);
+    return topicMetadata
+      .map(({ topic, partitionMetadata }) => ({ name: topic, partitions: partitionMetadata.length }))
+      .filter(({ name }) => !name.startsWith("__"))
+      .sort((a, b) => a.name.localeCompare(b.name));
   }
 
   async describe(): Promise<TopicState> {

@@ -38,6 +38,7 @@ export class Topic {
   constructor(
     private readonly config: KafkaConfig,
     private readonly graceMs: number,
+    private readonly onRetry?: () => void,
   ) {}
 
   private async attempt<Result>(action: (connection: KafkaConnection) => Promise<Result>): Promise<Result> {
@@ -82,6 +83,7 @@ export class Topic {
           throw new OutageError(
             `Kafka at ${brokers.join(", ")} does not answer: ${messageOf(error)}. Check that it runs, and \`brokers\`, \`tls\` and \`sasl\`.`,
           );
+        this.onRetry?.();
       }
     }
   }
@@ -144,4 +146,10 @@ export class Topic {
     this.closing.abort();
     this.connection?.destroy();
   }
+}
+
+/** The topics that the user may see, but for Kafka's own. */
+export function listTopics(config: KafkaConfig): Promise<{ name: string; partitions: number }[]> {
+  const cluster = new Topic({ ...config, topic: "" }, 0);
+  return cluster.request((connection) => connection.listTopics()).finally(() => cluster.close());
 }

@@ -197,6 +197,10 @@ export class JoinSource implements Source {
     this.droppedAtMs = Date.now();
   }
 
+  get windowKeys(): number {
+    return this.segmenter?.windows.reduce((sum, window) => sum + (window?.held ?? 0), 0) ?? 0;
+  }
+
   knownLag(saved: unknown): number | undefined {
     const [left, right] = this.sides.map((side, hand) =>
       side.knownLag((saved as JoinPosition | undefined)?.sides[hand]),

@@ -31,7 +31,7 @@ export class Segmenter {
   private readonly roundBytesMax: number;
   private readonly leftNames: Set<string>;
   private readonly sides: Side[];
-  private readonly windows: (DedupWindow | undefined)[];
+  readonly windows: (DedupWindow | undefined)[];
   private readonly memory: JoinMemory;
   private readonly rightFields: RightFields;
   private readonly joiner: Joiner;

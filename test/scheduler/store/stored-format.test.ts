@@ -5,7 +5,7 @@ import { counts, joinPipeline } from "../../support/scheduler.ts";
 // The fixtures are what a release stored, when it was killed with a batch in flight. They never change.
 test("a store of 001-pipelines goes on, with its pending batch, its dead letter, and its join's state and window", async (context) => {
   const forEver = { window: "36500d" };
-  const { left, right, database, store, sql, run, rows, deadLetters } = await joinPipeline(context, {
+  const { left, right, database, store, sql, run, rows, deadLetters, ask } = await joinPipeline(context, {
     left: { dedup: { key: "n", ...forEver } },
     join: { left: forEver, right: forEver },
   });
@@ -27,4 +27,5 @@ test("a store of 001-pipelines goes on, with its pending batch, its dead letter,
     [4, "a"],
   ]);
   expect(await deadLetters()).toMatchObject([{ record: "broken" }]);
+  expect(await ask("status", "events")).toMatchObject({ dead_letters_kept: 1 });
 });

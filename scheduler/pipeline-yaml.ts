@@ -1,7 +1,7 @@
 import { Document, isScalar, visit } from "yaml";
 
 /** Laid out as a person would: a list of names, and each column, on one line. */
-export function asYaml(pipeline: object, comment: string | undefined): string {
+export function asYaml(pipeline: object, comment?: string): string {
   const document = new Document(pipeline, { aliasDuplicateObjects: false });
   document.commentBefore = comment?.replace(/^/gm, " ") ?? null;
   visit(document, {

@@ -1,0 +1,84 @@
+import { isAbsolute, resolve, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { ConfigError } from "../../spec/parse.ts";
+import { listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
+import type { Path } from "../../spec/references.ts";
+
+/** What the operator lets the API's callers use on this host. */
+export interface Allowances {
+  env: string[];
+  paths: string[];
+  commands: string[];
+  images: string[];
+  sql: boolean;
+}
+
+export class ForbiddenError extends ConfigError {}
+
+export const notAllowed = (path: Path, what: string, flag: string) =>
+  ForbiddenError.at(path, `${what}. To allow that, start \`scheduler serve\` with \`${flag}\`.`);
+
+/** A star at the end of a pattern stands for anything. */
+export const isAmong = (patterns: string[], name: string) =>
+  patterns.some((pattern) => (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
+
+/** A glob can spell ".." in many ways, but each has two dots in a row, a backslash, or a dot inside braces. */
+function isInside(directories: string[], pattern: string): boolean {
+  if (!isAbsolute(pattern) || /\.\.|\\|[/{,]\.[{,}]|[{,]\.?}\./.test(pattern)) return false;
+  return directories.some((directory) => (pattern + sep).startsWith(resolve(directory).replace(/\/?$/, sep)));
+}
+
+/** The driver fills in what a URL leaves out from this host's variables and files, and reads the files that it names. */
+function checkPostgres(text: string, path: Path, { paths }: Allowances): void {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url?.username || !url.password || !/^[\w[]/.test(url.hostname) || url.pathname.length < 2)
+    throw ConfigError.at(path, "must have all of its parts: postgres://user:password@host:port/database");
+  for (const [key, value] of url.searchParams) {
+    if (["host", "user", "password"].includes(key)) throw ConfigError.at(path, `must not have ${key} after its "?"`);
+    if (/^ssl(cert|key|rootcert)$/.test(key) && !isInside(paths, value))
+      throw notAllowed(path, `its ${key} is a file on the host`, "--allow-path DIRECTORY");
+  }
+}
+
+function checkSource({ file, postgres, airbyte }: SourceConfig, at: Path, allowances: Allowances): void {
+  if (file?.path.some((pattern) => !isInside(allowances.paths, pattern)))
+    throw notAllowed(
+      [...at, "file", "path"],
+      "must be an absolute path in an allowed folder",
+      "--allow-path DIRECTORY",
+    );
+  if (postgres) checkPostgres(postgres.url, [...at, "postgres", "url"], allowances);
+  if (airbyte?.image && !isAmong(allowances.images, airbyte.image))
+    throw notAllowed([...at, "airbyte", "image"], "would run an image on the host", "--allow-image IMAGE");
+  const command = airbyte?.command;
+  const isAllowed = (allowed: string) => allowed === command || isDeepStrictEqual(allowed.split(" "), command);
+  if (command && !allowances.commands.some(isAllowed))
+    throw notAllowed([...at, "airbyte", "command"], "would run a command on the host", "--allow-command COMMAND");
+}
+
+const HARMLESS_CALLS =
+  /^(to[A-Z]\w*|\w+Hash\d+|intDiv|lower|upper|substring|tuple|ifNull|coalesce|assumeNotNull|date_?[tT]runc|AND|OR|NOT|WHERE)$/;
+
+/** The embedded server runs on this host, and no grant keeps its SQL from the host's files. */
+function checkLayout(layout: Pick<Pipeline["destination"], "order_by" | "partition_by" | "ttl">, at: Path): void {
+  for (const key of ["order_by", "partition_by", "ttl"] as const) {
+    for (const sql of [layout[key] ?? []].flat()) {
+      const calls = [...sql.matchAll(/(\w+|[`"'])\s*\(/g)].map(([, name]) => name);
+      if ((/\b(select|in|from)\b/i.test(sql) && /\W/.test(sql)) || calls.some((name) => !HARMLESS_CALLS.test(name)))
+        throw notAllowed([...at, key], "would run SQL in the embedded ClickHouse that may read files", "--allow-sql");
+    }
+  }
+}
+
+/** `isKept` tells the connections that the saved pipeline has too, and that someone was thus allowed to set. */
+export function checkAllowed(pipeline: Pipeline, allowances: Allowances, isKept: (path: Path) => boolean): void {
+  const guardsSql = pipeline.destination.clickhouse === "embedded" && !allowances.sql;
+  if (guardsSql) checkLayout(pipeline.destination, ["destination"]);
+  for (const source of listedSources(pipeline)) {
+    const at = ["sources", source.place];
+    if (!isKept(at)) checkSource(source, at, allowances);
+    const { postgres, airbyte } = source;
+    for (const [index, layout] of (guardsSql ? (postgres?.tables ?? airbyte?.streams ?? []) : []).entries())
+      checkLayout(layout, [...at, ...(postgres ? ["postgres", "tables"] : ["airbyte", "streams"]), index]);
+  }
+}

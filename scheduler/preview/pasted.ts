@@ -1,0 +1,23 @@
+import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
+import { ConfigError } from "../../spec/parse.ts";
+import { jsonLayoutOf, splitLines, valueSplitter } from "../sources/files/json-splitters.ts";
+import { KeptChunk } from "../sources/kept-chunk.ts";
+
+/** Records that a person has pasted, in any form that a JSON file may have. */
+export function pastedChunk(stream: string, text: string): KeptChunk | undefined {
+  const bytes = Buffer.from(text);
+  const layout = jsonLayoutOf(bytes);
+  const split = layout === "lines" ? splitLines : valueSplitter(layout === "array");
+  try {
+    const { starts, ends } = split(bytes, { offset: 0, line: 0 }, "final");
+    const nowMs = Date.now();
+    const records = starts.map((start, ordinal) => ({
+      ...{ stream, ordinal, position: `pasted ${ordinal + 1}`, timeMs: nowMs, readMs: nowMs },
+      bytes: bytes.subarray(start, ends[ordinal]),
+      meta: Buffer.from("{}"),
+    }));
+    return records.length > 0 ? new KeptChunk(records) : undefined;
+  } catch (error) {
+    throw ConfigError.at(["samples", stream], `cannot be read: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,49 @@
+import { expect, inject, test } from "vitest";
+import { send } from "../../support/api.ts";
+import { until } from "../../support/connector.ts";
+import { startProxy } from "../../support/proxy.ts";
+import { kafkaPipeline } from "../../support/scheduler.ts";
+
+test("an outage shows in the metrics and the health check, and clears", async (context) => {
+  const { topic, file, serve, hasRows } = await kafkaPipeline(context, {
+    source: { dedup: { key: "id", window: "1h" } },
+  });
+  let isDown = false;
+  const { port } = await startProxy(inject("connection"), (call) => (isDown ? undefined : call.forward()));
+  await topic.send([{ id: 1 }, { id: 1 }, { id: 2 }, "bad"]);
+  const { url } = await serve(file({ clickhouse: { port } }));
+  async function metrics() {
+    const lines = [
+      ...(await send(`${url}/metrics`)).text.matchAll(/^weir_(\w+)\{pipeline="events"(?:,\w+="(\w+)")?\} (\S+)$/gm),
+    ];
+    return Object.fromEntries(
+      lines.map(([, name, label, value]) => [label ? `${name} ${label}` : name, Number(value)]),
+    );
+  }
+  const health = async (query = "") => {
+    const { status, text } = await send(`${url}/healthz${query}`);
+    return [status, JSON.parse(text)];
+  };
+  await until(async () =>
+    expect(await metrics()).toMatchObject({
+      ...{ records_read_total: 4, "records_total written": 2, "records_total duplicates": 1, dead_letters: 1 },
+      ...{ lag_records: 0, window_keys: 2, stalled: 0, "state running": 1, "retries_total clickhouse": 0 },
+      batch_seconds_sum: expect.toSatisfy((seconds) => seconds > 0),
+    }),
+  );
+  expect(await health("?strict")).toEqual([200, { status: "ok" }]);
+
+  isDown = true;
+  await topic.send([{ id: 3 }, { id: 4 }]);
+  await until(async () => expect((await health())[1].status).toBe("stalled"));
+  expect(await health()).toMatchObject([200, { stalled: [{ name: "events", reason: /ClickHouse/ }] }]);
+  expect((await health("?strict"))[0]).toBe(503);
+  expect(await metrics()).toMatchObject({
+    ...{ lag_records: 2, stalled: 1, "state failing": 1 },
+    "retries_total clickhouse": expect.toSatisfy((count) => count > 1),
+  });
+
+  isDown = false;
+  await hasRows("toInt32(id)", [[1], [2], [3], [4]]);
+  await until(async () => expect(await health("?strict")).toEqual([200, { status: "ok" }]));
+});
