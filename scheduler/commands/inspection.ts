@@ -2,7 +2,7 @@ import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import { type JoinConfig, listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
 import { pastedChunk } from "../preview/pasted.ts";
-import { firstRecords, fromEarliest } from "../preview/samples.ts";
+import { firstFilled, firstRecords, fromEarliest } from "../preview/samples.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Chunk, Source } from "../sources/source.ts";
@@ -87,9 +87,7 @@ export class Inspection {
     }
     return this.withSource(config, async (source) => {
       await source.discover();
-      const chunks: Chunk[] = [];
-      for await (const chunk of source.rejoin?.(undefined, kept()) ?? []) chunks.push(chunk);
-      return chunks.find(({ count }) => count > 0);
+      return firstFilled(source.rejoin?.(undefined, kept()) ?? []);
     });
   }
 

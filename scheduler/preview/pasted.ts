@@ -3,7 +3,7 @@ import { ConfigError } from "../../spec/parse.ts";
 import { jsonLayoutOf, splitLines, valueSplitter } from "../sources/files/json-splitters.ts";
 import { KeptChunk } from "../sources/kept-chunk.ts";
 
-/** Records that a person has pasted, in any form that a JSON file may have. */
+/** Records that a person has pasted, in any form that a JSON file may have. They stand as if in a topic. */
 export function pastedChunk(stream: string, text: string): KeptChunk | undefined {
   const bytes = Buffer.from(text);
   const layout = jsonLayoutOf(bytes);
@@ -12,7 +12,7 @@ export function pastedChunk(stream: string, text: string): KeptChunk | undefined
     const { starts, ends } = split(bytes, { offset: 0, line: 0 }, "final");
     const nowMs = Date.now();
     const records = starts.map((start, ordinal) => ({
-      ...{ stream, ordinal, position: `pasted ${ordinal + 1}`, timeMs: nowMs, readMs: nowMs },
+      ...{ stream, ordinal, position: `pasted/0/${ordinal}`, timeMs: nowMs, readMs: nowMs },
       bytes: bytes.subarray(start, ends[ordinal]),
       meta: Buffer.from("{}"),
     }));

@@ -1,11 +1,13 @@
 import type { SourceConfig } from "../../spec/pipeline.ts";
 import type { Chunk, Source } from "../sources/source.ts";
 
-export async function firstRecords(source: Source, position: unknown, stream: string): Promise<Chunk | undefined> {
-  for await (const chunk of source.read(position, { isBounded: true, streams: new Set([stream]) }))
-    if (chunk.count > 0) return chunk;
+export async function firstFilled(chunks: AsyncIterable<Chunk> | Chunk[]): Promise<Chunk | undefined> {
+  for await (const chunk of chunks) if (chunk.count > 0) return chunk;
   return undefined;
 }
+
+export const firstRecords = (source: Source, position: unknown, stream: string) =>
+  firstFilled(source.read(position, { isBounded: true, streams: new Set([stream]) }));
 
 /** A topic that starts at its end has samples too. */
 export function fromEarliest(config: SourceConfig): SourceConfig {

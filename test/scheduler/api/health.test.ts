@@ -36,7 +36,10 @@ test("an outage shows in the metrics and the health check, and clears", async (c
   isDown = true;
   await topic.send([{ id: 3 }, { id: 4 }]);
   await until(async () => expect((await health())[1].status).toBe("stalled"));
-  expect(await health()).toMatchObject([200, { stalled: [{ name: "events", reason: /ClickHouse/ }] }]);
+  expect(await health()).toMatchObject([
+    200,
+    { stalled: [{ name: "events", reason: expect.stringMatching(/ClickHouse/) }] },
+  ]);
   expect((await health("?strict"))[0]).toBe(503);
   expect(await metrics()).toMatchObject({
     ...{ lag_records: 2, stalled: 1, "state failing": 1 },

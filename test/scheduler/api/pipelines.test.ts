@@ -52,7 +52,10 @@ test("a pipeline is made, watched, mended, moved and deleted through the API", a
 
   await topic.send([{ id: 3, n: 3, more: "x" }]);
   await until(async () => expect(await status()).toMatchObject({ state: "paused", paused_by: "schema" }));
-  expect((await api.everyPage(`${AT}/schema`, 1))[0]).toMatchObject({ status: "pending", changes: [/add more/] });
+  expect((await api.everyPage(`${AT}/schema`, 1))[0]).toMatchObject({
+    status: "pending",
+    changes: [expect.stringMatching(/add more/)],
+  });
   await api.call(`POST ${AT}/schema/approve`);
   await hasRows("toInt32(id), toInt32(n), more", [
     [1, 1, null],
@@ -125,7 +128,10 @@ test("a draft is explored, and previewed on pasted events, with no destination",
   await right.send([{ id: 1, role: "a" }]);
   const samples = { left: '[{"id": 1, "at": {"day": "2026-01-31"}, "big": 18446744073709551615},\n{"id": 2}]' };
   const [{ stages }] = await api.call("POST /preview", { pipeline, samples, rows: false });
-  expect(stages.at(-1)).toMatchObject({ stage: "join", records: [{ record: /18446744073709551615,"role":"a"/ }] });
+  expect(stages.at(-1)).toMatchObject({
+    stage: "join",
+    records: [{ record: expect.stringMatching(/18446744073709551615,"role":"a"/) }],
+  });
   expect(stages.at(-1).fields.map(({ name, type }) => `${name} ${type}`)).toEqual([
     ...["id Int64", "at String", "at.day Date32", "big UInt64", "role String"],
   ]);

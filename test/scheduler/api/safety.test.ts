@@ -35,7 +35,10 @@ test("with no token, only this machine's own pages and programs are answered", a
   ])
     for (const path of ["/api/v1/pipelines", "/metrics"]) expect(await statusWith(headers, path)).toBe(403);
   const page = await send(url, { headers: { "sec-fetch-site": "cross-site" } });
-  expect(page).toMatchObject({ status: 200, headers: { "content-security-policy": /frame-ancestors 'none'/ } });
+  expect(page).toMatchObject({
+    status: 200,
+    headers: { "content-security-policy": expect.stringMatching(/frame-ancestors 'none'/) },
+  });
 });
 
 test("a token guards the API and the metrics", async (context) => {
