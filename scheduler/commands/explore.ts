@@ -59,10 +59,11 @@ export async function tables(call: Call, { name }: { name: string }) {
   const labels = [...(await lastSchemas(db, row.id)).values()].flatMap(({ mapping }) => mapping?.table ?? []);
   if (labels.length === 0) return [];
   const pipeline = await loadPipeline(call.host, row);
-  const server = await (await Inspection.open(call, pipeline, undefined)).connect();
-  const { database } = pipeline.destination;
-  return tablesWhere(
-    server,
-    `database = ${literal(database)} AND concat(database, '.', name) IN (${labels.map(literal)})`,
-  ).finally(() => server.close());
+  const { clickhouse, database } = pipeline.destination;
+  const condition = `database = ${literal(database)} AND concat(database, '.', name) IN (${labels.map(literal)})`;
+  return call.host.connections.use(
+    clickhouse,
+    async (signal) => (await Inspection.open({ ...call, signal }, pipeline, undefined)).connect(),
+    (server) => tablesWhere(server, condition),
+  );
 }

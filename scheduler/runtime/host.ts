@@ -9,6 +9,7 @@ import type { Log } from "../log.ts";
 import { openEmbeddedStore, openPostgres } from "../store/open.ts";
 import { Secrets } from "../store/secrets.ts";
 import { type Control, DataDirectory } from "./data-directory.ts";
+import { KeptConnections } from "./kept-connections.ts";
 import { LeaseKeeper } from "./lease.ts";
 
 export interface Meters {
@@ -20,6 +21,7 @@ export interface Meters {
 export class Host {
   readonly budget = new ClaimBudget();
   readonly secrets: Secrets;
+  readonly connections = new KeptConnections();
   readonly leases = new LeaseKeeper();
   /** Has `serve`, if this process is one, look for due pipelines at once. */
   wake = () => {};

@@ -1,3 +1,6 @@
+import { exec } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
 import { expect, inject, test } from "vitest";
 import { apiOf, documentIn } from "../../support/api.ts";
 import { until } from "../../support/connector.ts";
@@ -148,4 +151,25 @@ test("a draft is explored, and previewed on pasted events, with no destination",
     400,
     "samples.left",
   ]);
+});
+
+test("a window past its pipeline's memory_mb holds few keys, and is still exact", async (context) => {
+  const { topic, run, ask, rows } = await kafkaPipeline(context, {
+    source: { dedup: { key: "id", window: "1h" } },
+    destination: { batch: { max_rows: 5000 } },
+    pipeline: { memory_mb: 1 },
+  });
+  await topic.send(Array.from({ length: 70_000 }, (_, index) => ({ id: index % 60_000 })));
+  expect(await run()).toEqual(counts({ read: 70_000, written: 60_000, duplicates: 10_000 }));
+  expect(await rows("toInt32(count()), toInt32(uniqExact(id)), toInt32(max(id))")).toEqual([[60_000, 60_000, 59_999]]);
+  expect((await ask("status", "events")).window_keys).toBeLessThan(30_000);
+});
+
+test("the manual's calls work", async (context) => {
+  const { url } = await (await kafkaPipeline(context)).serve();
+  const [, commands] = /```sh\n(.*?)\n```/s.exec(readFileSync("docs/api.md", "utf8"));
+  const answers = [];
+  for (const command of commands.replaceAll("http://127.0.0.1:8080", url).split("\n"))
+    answers.push(JSON.parse((await promisify(exec)(command)).stdout));
+  expect(answers).toMatchObject([{ version: 1 }, { state: "paused" }, { state: "deleted" }]);
 });
