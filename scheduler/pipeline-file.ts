@@ -15,6 +15,8 @@ export const FILE_BYTES_MAX = 2 ** 20;
 export interface PipelineFile {
   document: unknown;
   environment: Environment;
+  /** Sources that must not get what their namesakes have rotated, each with a digest of its connection. */
+  newConnections?: [source: string, digest: string][];
 }
 
 /** A key with nothing after it is as good as none. */
@@ -83,7 +85,11 @@ export async function readPipelineFile(path: string): Promise<PipelineFile> {
 export function resolvePipeline({ document, environment }: PipelineFile): Pipeline {
   const pipeline = parse(pipelineSchema, resolveReferences(document, environment), "pipeline");
   // It throws for an expression that names no time.
-  nextDueTime(pipeline.schedule, 0, Date.now());
+  try {
+    nextDueTime(pipeline.schedule, 0, Date.now());
+  } catch (error) {
+    throw ConfigError.at(["schedule"], messageOf(error));
+  }
   checkExpressions(pipeline);
   return pipeline;
 }

@@ -8,15 +8,17 @@ const REFERENCE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
 
 export const isReference = (text: string) => /^\$\{[A-Za-z_]\w*\}$/.test(text);
 
-/** A copy of a parsed document, with each string replaced. */
-export function mapStrings(value: unknown, replace: (text: string, path: Path) => unknown, path: Path = []): unknown {
-  if (typeof value === "string") return replace(value, path);
-  if (Array.isArray(value)) return value.map((item, index) => mapStrings(item, replace, [...path, index]));
-  if (typeof value !== "object" || value === null) return value;
+/** A copy of a parsed document, with all but its lists and mappings replaced. */
+export function mapLeaves(value: unknown, replace: (leaf: unknown, path: Path) => unknown, path: Path = []): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => mapLeaves(item, replace, [...path, index]));
+  if (typeof value !== "object" || value === null) return replace(value, path);
   return Object.fromEntries(
-    Object.entries(value).map(([key, member]) => [key, mapStrings(member, replace, [...path, key])]),
+    Object.entries(value).map(([key, member]) => [key, mapLeaves(member, replace, [...path, key])]),
   );
 }
+
+export const mapStrings = (document: unknown, replace: (text: string, path: Path) => unknown) =>
+  mapLeaves(document, (leaf, path) => (typeof leaf === "string" ? replace(leaf, path) : leaf));
 
 export function resolveReferences(document: unknown, environment: Environment): unknown {
   return mapStrings(document, (text, path) =>

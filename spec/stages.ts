@@ -18,7 +18,7 @@ export const transformSchema = z
   .strictObject({
     set: z.record(field, expressionSchema).default({}),
     rename: z.record(field, field).default({}),
-    drop: z.union([z.tuple([]), names]).default([]),
+    drop: z.union([z.array(field).max(0), names]).default([]),
     select: names.optional(),
   })
   .superRefine(({ rename, drop, select = [] }, context) => {

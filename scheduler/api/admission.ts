@@ -70,7 +70,7 @@ export async function admit(host: Host, allowances: Allowances, draft: Draft): P
   const document = mapStrings(draft, (text, path) => {
     const [now, before] = kept.find(([part]) => isUnder(path, part)) ?? [];
     if (text === HIDDEN && isSecret(text, path)) {
-      if (now && before) return host.secrets.openText(valueAt(saved, [...before, ...path.slice(now.length)]) as string);
+      if (now && before) return host.secrets.open(valueAt(saved, [...before, ...path.slice(now.length)]));
       throw ConfigError.at(
         path,
         "must be entered again: a saved secret is kept only while its connection is unchanged",
@@ -82,6 +82,15 @@ export async function admit(host: Host, allowances: Allowances, draft: Draft): P
     return text;
   });
   const file = { document, environment: host.environment };
-  checkAllowed(resolvePipeline(file), allowances, (at) => kept.some(([part]) => isUnder(part, at)));
-  return file;
+  const pipeline = resolvePipeline(file);
+  const hasKeptPart = (at: Path) => kept.some(([part]) => isUnder(part, at));
+  const isSameSetting = (at: Path) =>
+    hasKeptPart(["destination"]) && isDeepStrictEqual(valueAt(saved, at), valueAt(draft, at));
+  checkAllowed(pipeline, allowances, (at) => hasKeptPart(at) || isSameSetting(at));
+  const newConnections = pipeline.sources.flatMap(({ name, place, airbyte }): [string, string][] =>
+    airbyte && !hasKeptPart(["sources", place])
+      ? [[name, host.secrets.digest(JSON.stringify([airbyte.command, airbyte.image, airbyte.config]))]]
+      : [],
+  );
+  return { ...file, newConnections };
 }

@@ -1,8 +1,9 @@
-import { isAbsolute, resolve, sep } from "node:path";
+import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { ConfigError } from "../../spec/parse.ts";
 import { listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
 import type { Path } from "../../spec/references.ts";
+import { isWithinFolder, splitPattern } from "../sources/files/patterns.ts";
 
 /** What the operator lets the API's callers use on this host. */
 export interface Allowances {
@@ -22,10 +23,11 @@ export const notAllowed = (path: Path, what: string, flag: string) =>
 export const isAmong = (patterns: string[], name: string) =>
   patterns.some((pattern) => (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
 
-/** A glob can spell ".." in many ways, but each has two dots in a row, a backslash, or a dot inside braces. */
 function isInside(directories: string[], pattern: string): boolean {
-  if (!isAbsolute(pattern) || /\.\.|\\|[/{,]\.[{,}]|[{,]\.?}\./.test(pattern)) return false;
-  return directories.some((directory) => (pattern + sep).startsWith(resolve(directory).replace(/\/?$/, sep)));
+  const [folder] = splitPattern(pattern);
+  return (
+    isAbsolute(pattern) && !pattern.includes("..") && directories.some((allowed) => isWithinFolder(folder, allowed))
+  );
 }
 
 /** The driver fills in what a URL leaves out from this host's variables and files, and reads the files that it names. */
@@ -60,25 +62,33 @@ const HARMLESS_CALLS =
   /^(to[A-Z]\w*|\w+Hash\d+|intDiv|lower|upper|substring|tuple|ifNull|coalesce|assumeNotNull|date_?[tT]runc|AND|OR|NOT|WHERE)$/;
 
 /** The embedded server runs on this host, and no grant keeps its SQL from the host's files. */
-function checkLayout(layout: Pick<Pipeline["destination"], "order_by" | "partition_by" | "ttl">, at: Path): void {
-  for (const key of ["order_by", "partition_by", "ttl"] as const) {
-    for (const sql of [layout[key] ?? []].flat()) {
-      const calls = [...sql.matchAll(/(\w+|[`"'])\s*\(/g)].map(([, name]) => name);
-      if ((/\b(select|in|from)\b/i.test(sql) && /\W/.test(sql)) || calls.some((name) => !HARMLESS_CALLS.test(name)))
-        throw notAllowed([...at, key], "would run SQL in the embedded ClickHouse that may read files", "--allow-sql");
-    }
-  }
+function mayReadFiles(sql: string): boolean {
+  const calls = [...sql.matchAll(/(\w+|[`"'])\s*\(/g)].map(([, name]) => name);
+  return (/\b(select|in|from)\b/i.test(sql) && /\W/.test(sql)) || calls.some((name) => !HARMLESS_CALLS.test(name));
 }
 
-/** `isKept` tells the connections that the saved pipeline has too, and that someone was thus allowed to set. */
+type Layout = Pick<Pipeline["destination"], "order_by" | "partition_by" | "ttl">;
+
+const layoutsOf = (pipeline: Pipeline): [Path, Layout][] => [
+  [["destination"], pipeline.destination],
+  ...pipeline.sources.flatMap(({ place, postgres, airbyte }) =>
+    (postgres?.tables ?? airbyte?.streams ?? []).map((layout, index): [Path, Layout] => [
+      ["sources", place, ...(postgres ? ["postgres", "tables"] : ["airbyte", "streams"]), index],
+      layout,
+    ]),
+  ),
+];
+
+/** `isKept` tells the sources and settings that the saved pipeline has too, and that someone was thus allowed to set. */
 export function checkAllowed(pipeline: Pipeline, allowances: Allowances, isKept: (path: Path) => boolean): void {
-  const guardsSql = pipeline.destination.clickhouse === "embedded" && !allowances.sql;
-  if (guardsSql) checkLayout(pipeline.destination, ["destination"]);
   for (const source of listedSources(pipeline)) {
     const at = ["sources", source.place];
     if (!isKept(at)) checkSource(source, at, allowances);
-    const { postgres, airbyte } = source;
-    for (const [index, layout] of (guardsSql ? (postgres?.tables ?? airbyte?.streams ?? []) : []).entries())
-      checkLayout(layout, [...at, ...(postgres ? ["postgres", "tables"] : ["airbyte", "streams"]), index]);
+  }
+  if (pipeline.destination.clickhouse !== "embedded" || allowances.sql) return;
+  for (const [at, layout] of layoutsOf(pipeline)) {
+    for (const key of ["order_by", "partition_by", "ttl"] as const)
+      if ([layout[key] ?? []].flat().some(mayReadFiles) && !isKept([...at, key]))
+        throw notAllowed([...at, key], "would run SQL in the embedded ClickHouse that may read files", "--allow-sql");
   }
 }

@@ -18,6 +18,7 @@ const GAUGES: [name: string, help: string, read: (pipeline: Summary) => number |
   ],
 ];
 
+const RETRIED = ["run", "clickhouse", "source"];
 const OUTCOMES = ["written", "duplicates", "filtered", "dead_letters", "expired", "right_records"] as const;
 
 /** What the store says. It is the same from each worker. */
@@ -57,10 +58,12 @@ export class Metrics implements Meters {
   });
   private readonly retries = new Counter({
     name: "weir_retries_total",
-    help: "Requests to ClickHouse or a source, and whole runs, that failed and were to be tried again",
+    help: "Requests to ClickHouse or a source, and whole runs, that were tried again",
     labelNames: ["pipeline", "of"],
     registers: [this.registry],
   });
+  /** The pipelines at the last scrape. */
+  private names: string[] = [];
 
   constructor() {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
@@ -75,9 +78,14 @@ export class Metrics implements Meters {
   }
 
   text(pipelines: Summary[]): Promise<string> {
+    const names = new Set(pipelines.map(({ name }) => name));
+    for (const name of this.names.filter((name) => !names.has(name))) {
+      this.batches.remove(name);
+      for (const of of RETRIED) this.retries.remove(name, of);
+    }
+    this.names = [...names];
     // A series that first appears at 1 shows no increase.
-    for (const { name } of pipelines)
-      for (const of of ["run", "clickhouse", "source"]) this.retries.labels(name, of).inc(0);
+    for (const name of names) for (const of of RETRIED) this.retries.labels(name, of).inc(0);
     return Registry.merge([this.registry, storedMetrics(pipelines)]).metrics();
   }
 }

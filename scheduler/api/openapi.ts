@@ -5,10 +5,22 @@ import { pipelineSchema } from "../../spec/pipeline.ts";
 
 const PIPELINE = { $ref: "#/components/schemas/Pipeline" };
 
+/** A file may have one item for a list, a name for an item, a number for text, and a reference for any value. */
+function addShortForms({ _zod: { def } }: z.core.$ZodTypes, schema: z.core.JSONSchema.BaseSchema): void {
+  delete schema.pattern;
+  delete schema.format;
+  if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
+  if (schema.type === "array")
+    schema.items = { anyOf: [schema.items as z.core.JSONSchema.BaseSchema, { type: "string" }] };
+  const others = { array: ["string"], string: ["number", "boolean"], integer: ["string"] }[String(schema.type)];
+  if (others && !schema.enum) Object.assign(schema, { type: [schema.type, ...others] });
+}
+
 function jsonSchemaOf(schema: z.ZodType, io: "input" | "output") {
   const { $schema, ...rest } = z.toJSONSchema(schema, {
     io,
     override({ zodSchema, jsonSchema }) {
+      if (io === "input") addShortForms(zodSchema, jsonSchema);
       if (zodSchema === pipelineBody)
         jsonSchema.anyOf = [PIPELINE, { type: "string", description: "Its file's text." }];
     },

@@ -1,4 +1,5 @@
 import express, { type Request, Router } from "express";
+import { z } from "zod";
 import { pipelineBody, ROUTES, type Route, type RouteName } from "../../spec/api/routes.ts";
 import { parse } from "../../spec/parse.ts";
 import type { Call } from "../commands/call.ts";
@@ -8,6 +9,7 @@ import { HttpError } from "./failures.ts";
 import type { Handlers } from "./handlers.ts";
 import { openApi } from "./openapi.ts";
 
+const NOTHING = z.strictObject({});
 /** A pipeline's file, escaped, and pasted samples. */
 const BODY_BYTES_MAX = 4 * FILE_BYTES_MAX;
 
@@ -22,8 +24,8 @@ function partsOf({ params, query, body }: Request, route: Route) {
   if (name.includes("\0")) throw new NotFoundError(name);
   return {
     name,
-    query: route.query && parse(route.query, query, "query"),
-    body: route.body && parse(route.body, body ?? {}, "request"),
+    query: parse(route.query ?? NOTHING, query, "query"),
+    body: parse(route.body ?? NOTHING, body ?? {}, "request"),
   };
 }
 

@@ -214,7 +214,7 @@ export async function check(call: Call, file: PipelineFile & { samples?: Samples
   const pipeline = resolvePipeline(file);
   const report = new Report(pipeline.name);
   const db = await report.attempt("store", () => call.host.store());
-  const inspection = await Inspection.open(call, pipeline, db, file.samples);
+  const inspection = await Inspection.open(call, pipeline, db, file);
   const server = await report.attempt("ClickHouse", () => inspection.connect());
   if (server) report.add("ok", "ClickHouse", "it answers");
   checkSchedule(report, pipeline);

@@ -27,7 +27,7 @@ async function select({ host }: Call, { name, ids }: Input): Promise<[Knex, Sele
   const db = await host.store();
   const selection = { pipeline: (await getPipeline(db, name)).id, ids };
   if (ids && (await countDeadLetters(db, selection)).count < new Set(ids).size)
-    throw new ConfigError(`The pipeline ${name} does not have all of the dead letters ${ids.join(", ")}.`);
+    throw ConfigError.at(["ids"], `the pipeline ${name} does not have all of the dead letters ${ids.join(", ")}.`);
   return [db, selection];
 }
 

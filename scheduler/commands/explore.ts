@@ -19,7 +19,7 @@ export async function exploreTopics(_call: Call, file: PipelineFile & { source?:
 }
 
 export async function exploreStreams(call: Call, file: PipelineFile) {
-  const inspection = await Inspection.open(call, resolvePipeline(file), await call.host.store());
+  const inspection = await Inspection.open(call, resolvePipeline(file), await call.host.store(), file);
   return (await inspection.discover()).map(({ source, id, table, mode, key, declared = [] }) => ({
     ...{ source, id, table, mode, key },
     fields: declared.map(({ name, type }) => ({ name, type })),

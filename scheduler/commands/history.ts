@@ -1,4 +1,4 @@
-import { ConfigError } from "../../spec/parse.ts";
+import { ConflictError } from "../errors.ts";
 import { asYaml } from "../pipeline-yaml.ts";
 import { getPipeline, NotFoundError, readDocument, updatePipeline } from "../store/pipelines.ts";
 import { listRuns } from "../store/runs.ts";
@@ -13,7 +13,7 @@ export async function schema({ host }: Call, { name, approve }: { name: string; 
   const { id, pause } = await getPipeline(db, name);
   if (approve) {
     if ((await approveSchemas(db, id)) === 0)
-      throw new ConfigError(`No change to the schema of ${name} waits for approval.`);
+      throw new ConflictError(`No change to the schema of ${name} waits for approval.`);
     if (pause?.by === "schema") await updatePipeline(db, id, { pause: null, waiting_since: null });
   }
   return (await schemaHistory(db, id)).map(({ mapping, changes, changed_at, ...version }) => ({
@@ -42,7 +42,7 @@ export async function definition({ host }: Call, { name }: { name: string }) {
   const { id, version } = await getPipeline(db, name);
   const document = await readDocument(db, id, version);
   if (!document) throw new NotFoundError(name);
-  const pipeline = hideSecrets(document) as Record<string, unknown>;
+  const pipeline = host.secrets.open(hideSecrets(document)) as Record<string, unknown>;
   return { version, pipeline, yaml: asYaml(pipeline) };
 }
 

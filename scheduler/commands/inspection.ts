@@ -1,6 +1,8 @@
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
+import { ConfigError } from "../../spec/parse.ts";
 import { type JoinConfig, listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
+import type { PipelineFile } from "../pipeline-file.ts";
 import { pastedChunk } from "../preview/pasted.ts";
 import { firstFilled, firstRecords, fromEarliest } from "../preview/samples.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
@@ -9,7 +11,7 @@ import type { Chunk, Source } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { prepareStreams } from "../stages/prepare-streams.ts";
 import { ensurePipeline, findPipeline, type PipelineRow, positionIn } from "../store/pipelines.ts";
-import { vaultOf } from "../store/source-secrets.ts";
+import { draftVault, vaultOf } from "../store/source-secrets.ts";
 import type { SchemaContext } from "../tables/stream-schema.ts";
 import type { Call } from "./call.ts";
 
@@ -27,12 +29,23 @@ export class Inspection {
     private readonly db: Knex | undefined,
     readonly row: PipelineRow | undefined,
     private readonly samples: Samples,
+    private readonly digests: Map<string, string>,
   ) {}
 
-  static async open(call: Call, pipeline: Pipeline, db: Knex | undefined, samples: Samples = {}): Promise<Inspection> {
+  static async open(
+    call: Call,
+    pipeline: Pipeline,
+    db: Knex | undefined,
+    { samples = {}, newConnections }: Pick<PipelineFile, "newConnections"> & { samples?: Samples } = {},
+  ): Promise<Inspection> {
+    const stray = Object.keys(samples).find((name) => !listedSources(pipeline).some((source) => source.name === name));
+    if (stray !== undefined) throw ConfigError.at(["samples", stray], "is not one of the sources");
+    const digests = new Map(newConnections);
     // A source may rotate its token in any command, and the new one needs a place.
-    const find = pipeline.sources.some(({ airbyte }) => airbyte) ? ensurePipeline : findPipeline;
-    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)), samples);
+    const find = pipeline.sources.some(({ airbyte, name }) => airbyte && !digests.has(name))
+      ? ensurePipeline
+      : findPipeline;
+    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)), samples, digests);
   }
 
   /** The caller closes it. */
@@ -55,7 +68,9 @@ export class Inspection {
   ): Promise<Result> {
     const { db, row } = this;
     const { log, secrets } = this.call.host;
-    const vault = db && row && vaultOf(db, secrets, row.id, config.name);
+    const digest = this.digests.get(config.name);
+    const vault =
+      db && (digest ? await draftVault(db, secrets, digest) : row && vaultOf(db, secrets, row.id, config.name));
     const source = await openSource(this.pipeline, config, { log, graceMs: 0, vault });
     return work(source, row && positionIn(row.progress, config.name)).finally(() => source.close?.());
   }

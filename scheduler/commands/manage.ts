@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ConfigError } from "../../spec/parse.ts";
+import { ConflictError } from "../errors.ts";
 import { dropStateTables, statePrefix } from "../load/state-tables.ts";
 import { logFor } from "../log.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
@@ -8,7 +8,14 @@ import { describeFailure } from "../runtime/run.ts";
 import { loadNotify, loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
 import { Webhook } from "../runtime/webhook.ts";
 import { LEASE_MS } from "../store/leases.ts";
-import { checkVersion, deletePipeline, ensurePipeline, getPipeline, updatePipeline } from "../store/pipelines.ts";
+import {
+  checkVersion,
+  deletePipeline,
+  ensurePipeline,
+  findPipeline,
+  getPipeline,
+  updatePipeline,
+} from "../store/pipelines.ts";
 import { schemaHistory } from "../store/schemas.ts";
 import type { Call } from "./call.ts";
 
@@ -19,11 +26,11 @@ export async function apply({ host }: Call, file: PipelineFile & { paused?: bool
   const pipeline = resolvePipeline(file);
   const { name } = pipeline;
   const db = await host.store();
+  checkVersion(name, (await findPipeline(db, name))?.version ?? 0, file.version);
   const row = await ensurePipeline(db, name);
-  checkVersion(name, row.version, file.version);
-  if (file.paused) await updatePipeline(db, row.id, { pause: BY_HAND });
-  const version = await savePipeline(host, await getPipeline(db, name), file.document, pipeline, file.version);
-  await updatePipeline(db, row.id, { is_served: true });
+  const pausing = file.paused ? { pause: BY_HAND } : {};
+  const version = await savePipeline(host, row, { ...file, ...pausing }, pipeline);
+  await updatePipeline(db, row.id, { is_served: true, ...pausing });
   host.wake();
   return { name, version, changed: version !== row.version };
 }
@@ -45,7 +52,7 @@ export async function resume({ host }: Call, { name, force = false }: { name: st
   const db = await host.store();
   const { id, pause } = await getPipeline(db, name);
   if ((await schemaHistory(db, id)).some(({ status }) => status === "pending"))
-    throw new ConfigError(
+    throw new ConflictError(
       `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file that does not call for it.`,
     );
   await updatePipeline(db, id, { pause: null, tolerates_failures: force, ...(pause && { waiting_since: null }) });

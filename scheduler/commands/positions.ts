@@ -26,8 +26,9 @@ export function parseSeekTarget(text: string): SeekTarget {
     return { to: "offsets", offsets: Object.fromEntries(word.split(",").map((pair) => pair.split("=").map(Number))) };
   const time = instantMs.safeParse(text);
   if (time.success) return { to: "time", timeMs: time.data };
-  throw new ConfigError(
-    "--to must be earliest, latest, available, a time with its zone such as 2026-01-31T12:00:00Z, or offsets by partition such as 0=100,1=250.",
+  throw ConfigError.at(
+    ["to"],
+    "must be earliest, latest, available, a time with its zone such as 2026-01-31T12:00:00Z, or offsets by partition such as 0=100,1=250.",
   );
 }
 
@@ -85,7 +86,7 @@ export function seek(
       const chosen = sources.filter((config) =>
         listedSources({ sources: [config] }).some(({ name }) => name === (source ?? name)),
       );
-      if (chosen.length === 0) throw new ConfigError(`The pipeline has no source named "${source}".`);
+      if (chosen.length === 0) throw ConfigError.at(["source"], `the pipeline has no source named "${source}".`);
       if (chosen.length > 1 && target.to === "offsets")
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
       if (truncate && source !== undefined && listedSources(job.pipeline).length > 1)

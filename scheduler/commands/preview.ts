@@ -1,4 +1,5 @@
 import { label } from "../../connector/engine/clickhouse/sql.ts";
+import { ConfigError } from "../../spec/parse.ts";
 import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { fieldsOf } from "../preview/fields.ts";
@@ -54,15 +55,17 @@ async function previewStream(inspection: Inspection, stream: Stream, count: numb
 }
 
 /** Shows some records of each stream after each stage, and the rows that they would give. It writes nothing. */
-export async function preview(call: Call, { limit, samples, stream: wanted, rows, ...file }: PipelineFile & Options) {
+export async function preview(call: Call, { limit, stream: wanted, rows, ...file }: PipelineFile & Options) {
   const pipeline = resolvePipeline(file);
   const db = await call.host.store();
-  const inspection = await Inspection.open(call, pipeline, db, samples);
+  const inspection = await Inspection.open(call, pipeline, db, file);
   const server = rows ? await inspection.connect() : undefined;
   try {
     const context = server && inspection.schemaContext(db, server);
     const previews = [];
-    for (const stream of (await inspection.discover()).filter(({ id }) => id === (wanted ?? id)))
+    const streams = (await inspection.discover()).filter(({ id }) => id === (wanted ?? id));
+    if (wanted !== undefined && streams.length === 0) throw ConfigError.at(["stream"], "is not one of the pipeline's");
+    for (const stream of streams)
       previews.push(await previewStream(inspection, stream, Math.min(limit, RECORDS_MAX), context));
     return previews;
   } finally {

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ConfigError } from "../../spec/parse.ts";
 import { isAllKafka, type Pipeline } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import type { Counts } from "../counts.ts";
-import { mayPass, needsResume, PauseError } from "../errors.ts";
+import { ConflictError, mayPass, needsResume, PauseError } from "../errors.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import type { Host } from "../runtime/host.ts";
 import { type Lease, StoppedError } from "../runtime/lease.ts";
@@ -35,7 +34,7 @@ async function takeUnlessRunning(host: Host, name: string): Promise<Lease> {
     const lease = await host.leases.take(db, row);
     if (lease) return lease;
     if (Date.now() > deadline || (row.owner && isAlive(row.owner)))
-      throw new ConfigError(
+      throw new ConflictError(
         `The pipeline ${name} is already running, in \`serve\` or in another \`run\`. To change it there: scheduler apply FILE`,
       );
   }
@@ -43,7 +42,7 @@ async function takeUnlessRunning(host: Host, name: string): Promise<Lease> {
 
 export function checkNotPaused({ pause, name }: PipelineRow): void {
   if (needsResume(pause?.by))
-    throw new ConfigError(`The pipeline ${name} is paused. ${pause?.reason} To go on: scheduler resume ${name}`);
+    throw new ConflictError(`The pipeline ${name} is paused. ${pause?.reason} To go on: scheduler resume ${name}`);
 }
 
 const patienceOf = ({ destination: { clickhouse } }: Pipeline) =>
@@ -124,7 +123,7 @@ export async function run(call: Call, file: PipelineFile): Promise<RunResult> {
   const { host } = call;
   const pipeline = resolvePipeline(file);
   await ensurePipeline(await host.store(), pipeline.name);
-  const versionFor = (row: PipelineRow) => savePipeline(host, row, file.document, pipeline);
+  const versionFor = (row: PipelineRow) => savePipeline(host, row, file, pipeline);
   return runHere(call, {
     pipeline,
     environment: { ...host.environment, ...file.environment },

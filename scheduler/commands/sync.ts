@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Knex } from "knex";
-import { ConfigError } from "../../spec/parse.ts";
 import { noCounts } from "../counts.ts";
+import { ConflictError } from "../errors.ts";
 import { isDead } from "../runtime/owner.ts";
 import { loadPipeline } from "../runtime/saved-pipeline.ts";
 import { getPipeline, updatePipeline } from "../store/pipelines.ts";
@@ -22,7 +22,7 @@ export async function sync(call: Call, { name }: { name: string }): Promise<RunR
   checkNotPaused(row);
   if (row.is_served && (await isServeUp(db))) {
     if (row.schedule?.kind === "continuous")
-      throw new ConfigError(
+      throw new ConflictError(
         `The pipeline ${name} runs all the time, so there is nothing to sync. Give it a schedule, such as "manual", to sync it by hand.`,
       );
     const [before] = await listRuns(db, row.id, 1);

@@ -4,7 +4,7 @@ import type { Pipeline } from "../../spec/pipeline.ts";
 import { type Counts, noCounts } from "../counts.ts";
 import { PauseError } from "../errors.ts";
 import { type Log, logFor, logWith } from "../log.ts";
-import { updateFenced } from "../store/leases.ts";
+import { forgetRetries, updateFenced } from "../store/leases.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { endRun, type RunCause, saveRunLog, startRun } from "../store/runs.ts";
 import type { Host } from "./host.ts";
@@ -86,7 +86,10 @@ export class Run {
           failures: ++this.failures,
           last_error: { message, at: new Date().toISOString() },
         });
-      } else if (!isStopped && this.cause !== "replay") await this.recover(lease);
+      } else if (!isStopped) {
+        if (this.cause !== "replay") await this.recover(lease);
+        await forgetRetries(db, lease);
+      }
     } finally {
       await this.webhook.sent;
       await this.saveLog();

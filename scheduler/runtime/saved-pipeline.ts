@@ -3,10 +3,18 @@ import { ConfigError, parse } from "../../spec/parse.ts";
 import { listedSources, notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
 import { type Environment, resolveReferences } from "../../spec/references.ts";
 import { needsResume } from "../errors.ts";
-import { resolvePipeline } from "../pipeline-file.ts";
+import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import type { SavedDocument } from "../store/overview.ts";
-import { addVersion, type PipelineRow, positionIn, readDocument } from "../store/pipelines.ts";
+import {
+  addVersion,
+  checkVersion,
+  type PipelineRow,
+  positionIn,
+  readDocument,
+  updatePipeline,
+} from "../store/pipelines.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
+import { adoptVault } from "../store/source-secrets.ts";
 import { nextDueTime } from "./due-times.ts";
 import type { Host } from "./host.ts";
 
@@ -78,13 +86,18 @@ function firstDueTime({ schedule: before, due_at, now }: PipelineRow, { schedule
   return schedule.kind === "cron" ? new Date(nextDueTime(schedule, 0, Number(now)) ?? 0) : now;
 }
 
+interface Saving {
+  /** Only over this one. */
+  version?: number;
+  pause?: PipelineRow["pause"];
+}
+
 /** Adds a version, unless the last one is the same. Returns the version in force. */
 export async function savePipeline(
   host: Host,
   row: PipelineRow,
-  document: unknown,
+  { document, newConnections = [], version: expectedVersion, pause: newPause }: PipelineFile & Saving,
   pipeline: Pipeline,
-  expectedVersion?: number,
 ): Promise<number> {
   const { id, version, pause, failures, now } = row;
   const { schedule } = pipeline;
@@ -95,12 +108,19 @@ export async function savePipeline(
     check(row, stored as SavedDocument, document as SavedDocument);
   // The new version may have mended what paused it, or made it fail.
   const resumes = pause && !needsResume(pause.by);
-  if (resumes) await withdrawPendingSchemas(db, id);
-  return addVersion(db, row, expectedVersion, host.secrets.seal(document), {
-    schedule,
-    due_at: firstDueTime(row, pipeline),
-    retry_at: failures > 0 && schedule.kind !== "manual" ? now : null,
-    ...(resumes && { pause: null }),
+  return db.transaction(async (transaction) => {
+    const added = await addVersion(transaction, id, host.secrets.seal(document));
+    checkVersion(row.name, added - 1, expectedVersion);
+    if (resumes) await withdrawPendingSchemas(transaction, id);
+    for (const [source, digest] of newConnections) await adoptVault(transaction, id, source, digest);
+    await updatePipeline(transaction, id, {
+      schedule,
+      due_at: firstDueTime(row, pipeline),
+      retry_at: failures > 0 && schedule.kind !== "manual" ? now : null,
+      ...(resumes && { pause: null, waiting_since: null }),
+      ...(newPause && { pause: newPause }),
+    });
+    return added;
   });
 }
 

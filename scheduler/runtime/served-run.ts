@@ -87,6 +87,7 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
       "the pipeline was paused or queued, or no scheduler was up. One run makes up for that.",
     );
   const run = await Run.begin(host, row, cause);
+  if (row.failures > 0) host.meters?.retry(name, "run");
   if (cause === "sync") await updateFenced(db, lease, { is_sync_asked: false });
   let retries = RETRIES_BY_DEFAULT;
   let failure: unknown;
@@ -107,7 +108,6 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
   }
   await run.finish(lease, failure);
   const isCutShort = failure instanceof PauseError || wasStopped(lease, failure);
-  if (!isCutShort && failure !== undefined) host.meters?.retry(name, "run");
   if (!isCutShort) await reschedule(db, lease, row, failure !== undefined, retries);
   else if (cause === "sync") await updateFenced(db, lease, { retry_at: row.now });
 }

@@ -99,7 +99,9 @@ export const deleteDeadLetters = (db: Knex, selection: Selection): Promise<numbe
   db.transaction(async (transaction) => {
     // In the order in which a commit takes its locks.
     await transaction("weir_pipelines").where({ id: selection.pipeline }).select("id").forNoKeyUpdate();
-    const count = await selected(transaction, selection).delete();
+    const gone = selected(transaction, selection).delete().returning("id");
+    // The embedded store's driver does not say how many rows a statement has deleted.
+    const [{ count }] = await transaction.with("gone", gone).from("gone").select(db.raw("count(*)::integer as count"));
     await countKept(transaction, selection.pipeline, -count);
     return count;
   });

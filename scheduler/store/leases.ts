@@ -69,3 +69,10 @@ export async function updateFenced(
     .update({ ...asColumns(changes), ...wait });
   if (count === 0) throw new LeaseLostError();
 }
+
+/** Takes back the error of a request that has since come through. That of a failed run stays. */
+export async function forgetRetries(db: Knex, { id, epoch }: Fence): Promise<void> {
+  await db("weir_pipelines")
+    .where({ id, epoch, failures: 0 })
+    .update({ last_error: null, waiting_since: db.raw("case when pending is not null then waiting_since end") });
+}

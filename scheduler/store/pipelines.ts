@@ -160,6 +160,7 @@ export async function deletePipeline(db: Knex, id: string): Promise<void> {
 /** Version 0 is that of a pipeline that has not been saved. */
 export function checkVersion(name: string, version: number, expected = version): void {
   if (version === expected) return;
+  if (version === 0) throw new NotFoundError(name);
   const message =
     expected === 0
       ? `There is already a pipeline named ${name}.`
@@ -171,23 +172,11 @@ export async function readDocument(db: Knex, pipeline: string, version: number):
   return (await db("weir_versions").where({ pipeline, version }).first("document"))?.document;
 }
 
-export function addVersion(
-  db: Knex,
-  { id: pipeline, name }: PipelineRow,
-  expected: number | undefined,
-  document: unknown,
-  changes: Partial<PipelineRow>,
-): Promise<number> {
-  return db.transaction(async (transaction) => {
-    const [{ version }] = await transaction("weir_pipelines")
-      .where({ id: pipeline })
-      .increment("version")
-      .returning("version");
-    checkVersion(name, version - 1, expected);
-    await transaction("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
-    await updatePipeline(transaction, pipeline, changes);
-    return version;
-  });
+/** Call it in a transaction. */
+export async function addVersion(db: Knex, pipeline: string, document: unknown): Promise<number> {
+  const [{ version }] = await db("weir_pipelines").where({ id: pipeline }).increment("version").returning("version");
+  await db("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
+  return version;
 }
 
 export async function readSpool(db: Knex, id: string): Promise<Buffer> {

@@ -1,12 +1,20 @@
-import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHmac, randomBytes, scryptSync } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { HIDDEN } from "../../spec/api/hidden.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { isReference, mapStrings, type Path } from "../../spec/references.ts";
+import { isReference, mapLeaves, mapStrings, type Path } from "../../spec/references.ts";
 
-const SECRET_PATHS =
-  /\.(password|ssh_key|tunnel_user_password|tls\.key|postgres\.url)$|^notify\.webhook$|^sources\.\d+\.airbyte\.config\./;
+const SECRET_PATHS = new RegExp(
+  [
+    /(destination\.clickhouse|sources\.\d+\.kafka)(\.\w+)*\.(password|ssh_key|tunnel_user_password|tls\.key)/,
+    /sources\.\d+\.(postgres\.url|airbyte\.config\..*)/,
+    /notify\.webhook/,
+  ]
+    .map(({ source }) => `^${source}$`)
+    .join("|"),
+  "s",
+);
 const PREFIX = "weir-sealed:";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
@@ -14,8 +22,16 @@ const TAG_BYTES = 16;
 export const isSecret = (text: string, path: Path) =>
   text !== "" && !isReference(text) && SECRET_PATHS.test(path.join("."));
 
+/** YAML reads a password of digits as a number. */
+const isSecretNumber = (path: Path) =>
+  SECRET_PATHS.test(path.join(".")) && /pass|secret|token|key|pin/i.test(`${path.at(-1)}`);
+
 export const hideSecrets = (document: unknown) =>
-  mapStrings(document, (text, path) => (isSecret(text, path) ? HIDDEN : text));
+  mapLeaves(document, (leaf, path) =>
+    (typeof leaf === "string" ? isSecret(leaf, path) : typeof leaf === "number" && isSecretNumber(path))
+      ? HIDDEN
+      : leaf,
+  );
 
 /** Encrypts the credentials that a pipeline's file spells out. References to the environment are stored as they are. */
 export class Secrets {
@@ -28,11 +44,17 @@ export class Secrets {
   ) {}
 
   seal(document: unknown): unknown {
-    return mapStrings(document, (text, path) => (isSecret(text, path) ? this.sealText(text) : text));
+    return mapStrings(document, (text, path) =>
+      isSecret(text, path) || text.startsWith(PREFIX) ? this.sealText(text) : text,
+    );
   }
 
   open(document: unknown): unknown {
-    return mapStrings(document, (text, path) => (isSecret(text, path) ? this.openText(text) : text));
+    return mapStrings(document, (text) => (text.startsWith(PREFIX) ? this.openText(text) : text));
+  }
+
+  digest(text: string): string {
+    return createHmac("sha256", this.loadKey()).update(text).digest("hex");
   }
 
   sealText(text: string): string {

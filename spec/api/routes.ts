@@ -46,7 +46,7 @@ const [get, post, put, remove] = [routeFor("get"), routeFor("post"), routeFor("p
 export const ROUTES = {
   getServer: get("/server", "Say what this server is, and what it allows", { answer: answers.server }),
   listPipelines: get("/pipelines", "List the saved pipelines, by name", {
-    query: paging(z.string(), 200),
+    query: paging(z.string().regex(/^[\w.-]*$/, "must be a name"), 200),
     answer: answers.page(answers.summary),
   }),
   createPipeline: post("/pipelines", "Save a new pipeline, and start it", {

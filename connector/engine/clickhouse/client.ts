@@ -26,6 +26,8 @@ export interface ConnectOptions {
   graceMs: number;
   warn(message: string): void;
   onRetry?(): void;
+  /** A request that it has warned of has come through. */
+  onRecovery?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
 }
@@ -81,7 +83,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
-    private readonly onRetry: (() => void) | undefined,
+    private readonly listener: Pick<ConnectOptions, "onRetry" | "onRecovery">,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -100,10 +102,10 @@ export class ClickHouse {
 
   static async connect(
     connection: Connection,
-    { graceMs, warn, signal, onRetry }: ConnectOptions,
+    { graceMs, warn, signal, ...listener }: ConnectOptions,
   ): Promise<ClickHouse> {
     const route = await openRoute(connection);
-    const server = new ClickHouse(connection, route, warn, signal, onRetry);
+    const server = new ClickHouse(connection, route, warn, signal, listener);
     const graceEndMs = Date.now() + Math.min(graceMs, connection.timeouts.outage / 2);
     try {
       await server.retrying(() =>
@@ -153,7 +155,7 @@ export class ClickHouse {
   /** Repeats `action` through an outage. It must be safe to repeat after an attempt whose outcome is unknown. */
   async retrying<Result>(action: () => Promise<Result>): Promise<Result> {
     let firstFailureMs: number | undefined;
-    return pRetry(action, {
+    const result = await pRetry(action, {
       retries: Number.POSITIVE_INFINITY,
       minTimeout: 100,
       maxTimeout: 5000,
@@ -167,11 +169,13 @@ export class ClickHouse {
           const message = `ClickHouse at ${host}:${port} has not recovered in ${Math.round(waitedMs / 1000)} s: ${explain(error)}. Check it, and any proxy in front of it.`;
           throw new OutageError(message, { cause: error });
         }
-        this.onRetry?.();
+        this.listener.onRetry?.();
         if (attemptNumber % 10 === 1)
           this.warn(`A request to ClickHouse failed and will be retried: ${explain(error)}`);
       },
     });
+    if (firstFailureMs !== undefined) this.listener.onRecovery?.();
+    return result;
   }
 
   async rows<Row>(sql: string, options?: RequestOptions): Promise<Row[]> {

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { glob, isDynamicPattern } from "tinyglobby";
+import { isDynamicPattern } from "tinyglobby";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { FileConfig } from "../../../spec/sources.ts";
 import { SourceGapError } from "../../errors.ts";
@@ -12,6 +12,7 @@ import type { Stream } from "../stream.ts";
 import { type Ending, FileError, type Piece } from "./decoder.ts";
 import { FILES_MAX, type FileMark, type FilePosition, identityOf, isSameFile, recognise } from "./marks.ts";
 import { naming, OpenFile, withFile } from "./open-file.ts";
+import { matchFiles, splitPattern } from "./patterns.ts";
 import { findForm, isFinal, readPieces, statedForm } from "./read-file.ts";
 
 /** A file that has not changed for this long is probably not being written. */
@@ -30,9 +31,8 @@ async function listFiles(patterns: string[]): Promise<string[]> {
   for (const pattern of patterns) {
     const stats = await stat(pattern).catch(() => undefined);
     if (!stats && !isDynamicPattern(pattern)) throw new ConfigError(`The file ${pattern} does not exist.`);
-    const found = stats?.isFile()
-      ? [resolve(pattern)]
-      : await glob(stats ? "**" : pattern, { absolute: true, ...(stats && { cwd: pattern }) });
+    const [folder, rest] = stats ? [pattern, "**"] : splitPattern(pattern);
+    const found = stats?.isFile() ? [resolve(pattern)] : await matchFiles(folder, rest);
     for (const path of found.sort(new Intl.Collator("en", { numeric: true }).compare)) paths.add(path);
   }
   if (paths.size > FILES_MAX)

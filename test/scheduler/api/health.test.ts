@@ -50,3 +50,13 @@ test("an outage shows in the metrics and the health check, and clears", async (c
   await hasRows("toInt32(id)", [[1], [2], [3], [4]]);
   await until(async () => expect(await health("?strict")).toEqual([200, { status: "ok" }]));
 });
+
+test("a request that comes through when it is tried again leaves no error", async (context) => {
+  const { file, serve, ask } = await kafkaPipeline(context);
+  let refusals = 0;
+  const { port } = await startProxy(inject("connection"), (call) =>
+    call.sql.includes("system.tables") && refusals++ < 5 ? { status: 503 } : call.forward(),
+  );
+  await (await serve(file({ clickhouse: { port } }))).logged(/will be retried/);
+  await until(async () => expect(await ask("status", "events")).toMatchObject({ state: "running", last_error: null }));
+});

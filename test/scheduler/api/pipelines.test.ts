@@ -1,86 +1,100 @@
 import { exec } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { promisify } from "node:util";
+import Ajv from "ajv/dist/2020.js";
 import { expect, inject, test } from "vitest";
+import { parse } from "yaml";
 import { apiOf, documentIn } from "../../support/api.ts";
 import { until } from "../../support/connector.ts";
 import { counts, joinPipeline, kafkaPipeline } from "../../support/scheduler.ts";
 
 const AT = "/pipelines/events";
 
-test("a pipeline is made, watched, mended, moved and deleted through the API", async (context) => {
-  const { topic, file, serve, hasRows, rows, database, ask } = await kafkaPipeline(context, {
-    source: { dedup: { key: "id", window: "1h" }, fields: { n: "int" } },
-    pipeline: { on_schema_change: { new_field: "pause" } },
-  });
-  const api = await apiOf(await serve());
-  const status = () => api.call(`GET ${AT}`);
-  await topic.send([{ id: 1, n: 1 }, { id: 1, n: 2 }, { id: 2, n: "two" }, "<b>", Buffer.from([255])]);
-  expect(await api.call("POST /pipelines", documentIn(file()))).toEqual({ name: "events", version: 1, changed: true });
-  expect(await api.refusal("POST /pipelines?paused=true", documentIn(file()))).toEqual([409, "name"]);
-  await hasRows("toInt32(id), toInt32(n)", [[1, 1]]);
-  await until(async () =>
-    expect(await status()).toMatchObject({
-      ...{
-        state: "running",
-        lag: 0,
-        stages: ["dedup"],
-        dead_letters_kept: 3,
-        window_keys: 1,
-        offsets: { events: [5] },
-      },
-      sources: [{ kind: "kafka", subject: topic.name }],
-      counts: counts({ read: 5, written: 1, duplicates: 1, dead_letters: 3 }),
-    }),
-  );
-  expect(await api.call(`GET ${AT}/tables`)).toMatchObject([{ database, name: "events", rows: 1 }]);
-  for (const span of ["15m", "24h"]) {
-    const { points } = await api.call(`GET ${AT}/history?span=${span}`);
-    const total = (name) => points.reduce((sum, point) => sum + point[name], 0);
-    expect(["read", "written", "duplicates", "dead_letters"].map(total)).toEqual([5, 1, 1, 3]);
-    expect([points[0].lag, points.at(-1).lag]).toEqual([null, 0]);
-  }
+test.for(["Postgres", "the embedded store"])(
+  "on %s, a pipeline is made, watched, mended, moved and deleted",
+  async (store, context) => {
+    const { topic, file, serve, hasRows, rows, database, ask, environment } = await kafkaPipeline(context, {
+      source: { dedup: { key: "id", window: "1h" }, fields: { n: "int" } },
+      pipeline: { on_schema_change: { new_field: "pause" } },
+    });
+    if (store !== "Postgres") environment.DATABASE_URL = "";
+    const api = await apiOf(await serve());
+    const status = () => api.call(`GET ${AT}`);
+    await topic.send([{ id: 1, n: 1 }, { id: 1, n: 2 }, { id: 2, n: "two" }, "<b>", Buffer.from([255])]);
+    expect(await api.call("POST /pipelines", documentIn(file()))).toEqual({
+      name: "events",
+      version: 1,
+      changed: true,
+    });
+    expect(await api.refusal("POST /pipelines?paused=true", documentIn(file()))).toEqual([409, "name"]);
+    await hasRows("toInt32(id), toInt32(n)", [[1, 1]]);
+    await until(async () =>
+      expect(await status()).toMatchObject({
+        ...{
+          state: "running",
+          lag: 0,
+          stages: ["dedup"],
+          dead_letters_kept: 3,
+          window_keys: 1,
+          offsets: { events: [5] },
+        },
+        sources: [{ kind: "kafka", subject: topic.name }],
+        counts: counts({ read: 5, written: 1, duplicates: 1, dead_letters: 3 }),
+      }),
+    );
+    expect(await api.call(`GET ${AT}/tables`)).toMatchObject([{ database, name: "events", rows: 1 }]);
+    for (const span of ["15m", "24h"]) {
+      const { points } = await api.call(`GET ${AT}/history?span=${span}`);
+      const total = (name) => points.reduce((sum, point) => sum + point[name], 0);
+      expect(["read", "written", "duplicates", "dead_letters"].map(total)).toEqual([5, 1, 1, 3]);
+      expect([points[0].lag, points.at(-1).lag]).toEqual([null, 0]);
+    }
 
-  const letters = await api.everyPage(`${AT}/dead-letters`, 2);
-  expect(letters).toEqual(await ask("dead-letters", "events"));
-  expect(letters.map(({ record }) => record)).toEqual(['{"id":2,"n":"two"}', "<b>", null]);
-  expect(await api.everyPage(`${AT}/dead-letters/summary`, 1)).toEqual(await ask("dead-letters", "events", "summary"));
-  expect(await api.refusal(`POST ${AT}/dead-letters/discard`, { id: [letters[1].id] })).toEqual([400, "id"]);
-  expect(await api.call(`POST ${AT}/dead-letters/discard`, { ids: [letters[1].id] })).toEqual({ discarded: 1 });
-  const mended = documentIn(file({ pipeline: { transform: { set: { n: "n == 'two' ? 2 : n" } } } }));
-  expect(await api.call(`PUT ${AT}?version=1`, mended)).toMatchObject({ version: 2 });
-  expect(await api.refusal(`PUT ${AT}?version=1`, documentIn(file()))).toEqual([409, "version"]);
-  expect(await api.call(`POST ${AT}/dead-letters/replay`)).toMatchObject({ written: 1, dead_letters: 1 });
-  expect(await status()).toMatchObject({ dead_letters_kept: 1 });
+    const letters = await api.everyPage(`${AT}/dead-letters`, 2);
+    expect(letters).toEqual(await ask("dead-letters", "events"));
+    expect(letters.map(({ record }) => record)).toEqual(['{"id":2,"n":"two"}', "<b>", null]);
+    expect(await api.everyPage(`${AT}/dead-letters/summary`, 1)).toEqual(
+      await ask("dead-letters", "events", "summary"),
+    );
+    expect(await api.refusal(`POST ${AT}/dead-letters/discard`, { id: [letters[1].id] })).toEqual([400, "id"]);
+    expect(await api.refusal(`POST ${AT}/dead-letters/discard?ids=1`)).toEqual([400, "ids"]);
+    expect(await api.refusal(`POST ${AT}/schema/approve`)).toEqual([409]);
+    expect(await api.call(`POST ${AT}/dead-letters/discard`, { ids: [letters[1].id] })).toEqual({ discarded: 1 });
+    const mended = documentIn(file({ pipeline: { transform: { set: { n: "n == 'two' ? 2 : n" } } } }));
+    expect(await api.call(`PUT ${AT}?version=1`, mended)).toMatchObject({ version: 2 });
+    expect(await api.refusal(`PUT ${AT}?version=1`, documentIn(file()))).toEqual([409, "version"]);
+    expect(await api.call(`POST ${AT}/dead-letters/replay`)).toMatchObject({ written: 1, dead_letters: 1 });
+    expect(await status()).toMatchObject({ dead_letters_kept: 1 });
 
-  await topic.send([{ id: 3, n: 3, more: "x" }]);
-  await until(async () => expect(await status()).toMatchObject({ state: "paused", paused_by: "schema" }));
-  expect((await api.everyPage(`${AT}/schema`, 1))[0]).toMatchObject({
-    status: "pending",
-    changes: [expect.stringMatching(/add more/)],
-  });
-  await api.call(`POST ${AT}/schema/approve`);
-  await hasRows("toInt32(id), toInt32(n), more", [
-    [1, 1, null],
-    [2, 2, null],
-    [3, 3, "x"],
-  ]);
+    await topic.send([{ id: 3, n: 3, more: "x" }]);
+    await until(async () => expect(await status()).toMatchObject({ state: "paused", paused_by: "schema" }));
+    expect((await api.everyPage(`${AT}/schema`, 1))[0]).toMatchObject({
+      status: "pending",
+      changes: [expect.stringMatching(/add more/)],
+    });
+    await api.call(`POST ${AT}/schema/approve`);
+    await hasRows("toInt32(id), toInt32(n), more", [
+      [1, 1, null],
+      [2, 2, null],
+      [3, 3, "x"],
+    ]);
 
-  await api.call(`POST ${AT}/pause`);
-  await topic.send([{ id: 4, n: 4 }]);
-  expect(await api.call(`GET ${AT}?fresh=true`)).toMatchObject({ state: "paused", lag: 1 });
-  await until(async () => expect(await status()).toMatchObject({ lag: 1 }));
-  await api.call(`POST ${AT}/seek`, { to: "0=5", truncate: true });
-  await api.call(`POST ${AT}/resume`);
-  await hasRows("toInt32(id)", [[3], [4]]);
-  await api.call(`POST ${AT}/pause`);
-  expect(await api.everyPage(`${AT}/runs`, 2)).toEqual(await ask("runs", "events"));
-  await api.call(`POST ${AT}/reset`);
-  expect(await status()).toMatchObject({ counts: counts(), dead_letters_kept: 0 });
-  await api.call(`DELETE ${AT}`);
-  expect(await api.refusal(`GET ${AT}`)).toEqual([404]);
-  expect(await rows("toInt32(id)")).toEqual([[3], [4]]);
-});
+    await api.call(`POST ${AT}/pause`);
+    await topic.send([{ id: 4, n: 4 }]);
+    expect(await api.call(`GET ${AT}?fresh=true`)).toMatchObject({ state: "paused", lag: 1 });
+    await until(async () => expect(await status()).toMatchObject({ lag: 1 }));
+    await api.call(`POST ${AT}/seek`, { to: "0=5", truncate: true });
+    await api.call(`POST ${AT}/resume`);
+    await hasRows("toInt32(id)", [[3], [4]]);
+    await api.call(`POST ${AT}/pause`);
+    expect(await api.everyPage(`${AT}/runs`, 2)).toEqual(await ask("runs", "events"));
+    await api.call(`POST ${AT}/reset`);
+    expect(await status()).toMatchObject({ counts: counts(), dead_letters_kept: 0 });
+    await api.call(`DELETE ${AT}`);
+    expect(await api.refusal(`GET ${AT}`)).toEqual([404]);
+    expect(await rows("toInt32(id)")).toEqual([[3], [4]]);
+  },
+);
 
 test("a file's text is taken too, lists are paged, and a fault names its field", async (context) => {
   const { topic, serve, file, rows, database } = await kafkaPipeline(context);
@@ -102,6 +116,9 @@ test("a file's text is taken too, lists are paged, and a fault names its field",
   ]);
   expect(await refused({ source: { filter: "id >" } })).toEqual([400, "sources[0].filter"]);
   expect(await refused({ pipeline: { transform: { set: { a: "lowr(b)" } } } })).toEqual([400, "transform.set.a"]);
+  expect(await refused({ pipeline: { schedule: "0 0 30 2 *" } })).toEqual([400, "schedule"]);
+  expect(await api.refusal("POST /pipelines/a/seek", { to: "then" })).toEqual([400, "to"]);
+  expect(await api.refusal("PUT /pipelines/z?version=3", yaml("z"))).toEqual([404]);
   expect(await api.refusal("PUT /pipelines/b", yaml("a"))).toEqual([400, "name"]);
   expect(await api.refusal("GET /pipelines?limit=0")).toEqual([400, "limit"]);
   for (const body of ["[", "[]", "1"]) expect(await api.refusal("POST /pipelines", body)).toEqual([400]);
@@ -165,8 +182,18 @@ test("a window past its pipeline's memory_mb holds few keys, and is still exact"
   expect((await ask("status", "events")).window_keys).toBeLessThan(30_000);
 });
 
-test("the manual's calls work", async (context) => {
+test("the manual's calls work, and its pipelines fit the API's description", async (context) => {
   const { url } = await (await kafkaPipeline(context)).serve();
+  const { openApi } = await apiOf({ url });
+  const isValid = new Ajv({ strict: false }).compile(openApi.components.schemas.Pipeline);
+  const blocks = readdirSync("docs")
+    .filter((name) => name.endsWith(".md"))
+    .flatMap((name) =>
+      [...readFileSync(`docs/${name}`, "utf8").matchAll(/```yaml\n(name:.*?)```/gs)].map(([, text]) => text),
+    );
+  expect(blocks.length).toBeGreaterThan(1);
+  for (const text of blocks) expect(isValid(parse(text)), text + JSON.stringify(isValid.errors)).toBe(true);
+  expect(isValid({ ...parse(blocks[0]), sources: "none" })).toBe(false);
   const [, commands] = /```sh\n(.*?)\n```/s.exec(readFileSync("docs/api.md", "utf8"));
   const answers = [];
   for (const command of commands.replaceAll("http://127.0.0.1:8080", url).split("\n"))

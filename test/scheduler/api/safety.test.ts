@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, inject, test } from "vitest";
@@ -61,7 +61,7 @@ test("a secret is never sent back, and stays only with the address that it was g
   const elsewhere = await startProxy(connection);
   write("a.jsonl", '{"id":1}\n');
   const webhook = `http://127.0.0.1:${elsewhere.port}/hook-secret`;
-  await ask("apply", file({ pipeline: { notify: { webhook } } }));
+  await ask("apply", file({ source: { fields: { password: "string" } }, pipeline: { notify: { webhook } } }));
   const named = file({ pipeline: { name: "named" }, clickhouse: { password: reference("PASSWORD") } });
   const environment = { PASSWORD: connection.password };
   expect((await pipeline.start(["apply", named], environment).exited()).code).toBe(0);
@@ -103,11 +103,16 @@ test("a caller uses only the files, commands and variables that the operator has
   const beside = `${closed.split("/").at(-1)}/a.jsonl`;
   for (const path of [
     ...[`${closed}/*`, "a.jsonl", `${pathOf("")}-more/*`, `{${closed},${pathOf("")}}/*`, [pathOf("*"), closed]],
-    ...["..", reference("OPEN_UP"), "{.,x}.", ".{.,x}", ".{,x}.", "\\.\\."].map(
-      (up) => `${pathOf("")}/${up}/${beside}`,
-    ),
+    ...["..", reference("OPEN_UP")].map((up) => `${pathOf("")}/${up}/${beside}`),
   ])
     expect(await refused({ files: { path } }), path).toEqual([403, "sources[0].file.path"]);
+  for (const up of ["{.,x}.", ".{,x}.", "\\.\\.{,x}", "x*|[.][.]"]) {
+    const pipeline = documentIn(file({ files: { path: `${pathOf("")}/${up}/${beside}` } }));
+    expect(await api.call("POST /preview", { pipeline, rows: false }), up).toMatchObject([{ stages: [] }]);
+  }
+  // The server's own folder has such a file.
+  const inOwnFolder = documentIn(file({ files: { path: `${pathOf("")}/x*|package.json` } }));
+  expect(await api.call("POST /preview", { pipeline: inOwnFolder, rows: false })).toMatchObject([{ stages: [] }]);
   expect(await refused({ destination: { table: reference("SHUT") } })).toEqual([403, "destination.table"]);
   const from = (source) => ({ source: { file: undefined, ...source } });
   for (const other of [process.execPath, `${command} more`, [process.execPath, "-e", "1"]])
@@ -150,4 +155,32 @@ test("the embedded server takes SQL once that is allowed", async (context) => {
   const api = await apiOf(await serveWith(await filePipeline(context), ["--allow-sql"]));
   expect(await api.call("POST /sql", { query: "SELECT 'a' AS a" })).toEqual({ output: '{"a":"a"}\n' });
   expect(await api.refusal("POST /sql", { query: "SELEC" })).toEqual([400]);
+});
+
+test("a token that a source has rotated follows its connection, and goes to no other", async (context) => {
+  const pipeline = await filePipeline(context);
+  const command = `${process.execPath} ${SOURCE}`;
+  const api = await apiOf(await serveWith(pipeline, ["--allow-command", command]));
+  const config = {
+    script: scratchFile({ count: 1 }),
+    journal: scratchFile(""),
+    api_token: "token",
+    pin: 4321,
+    rotates: true,
+  };
+  const draft = (more) =>
+    documentIn(pipeline.file({ source: { file: undefined, airbyte: { command, config: { ...config, ...more } } } }));
+  const lastSeen = () => JSON.parse(readFileSync(config.journal, "utf8").trim().split("\n").at(-1)).config;
+  await api.call("POST /check", { pipeline: { ...draft(), name: "tried" } });
+  expect(await api.refusal("POST /pipelines/tried/pause")).toEqual([404]);
+  await api.call("POST /run", { pipeline: draft() });
+  expect(lastSeen().api_token).toBe("token++");
+  await api.call("POST /explore/streams", { pipeline: draft({ host: "other", rotates: false }) });
+  expect(lastSeen().api_token).toBe("token");
+  const shown = (await api.call("GET /pipelines/events/definition")).pipeline;
+  expect(shown.sources[0].airbyte.config).toMatchObject({ api_token: "[hidden]", pin: "[hidden]" });
+  await api.call("POST /run", { pipeline: { ...shown, retries: 1 } });
+  expect(lastSeen()).toMatchObject({ api_token: "token+++", pin: 4321 });
+  await api.call("POST /run", { pipeline: draft({ host: "other", rotates: false }) });
+  expect(lastSeen().api_token).toBe("token");
 });

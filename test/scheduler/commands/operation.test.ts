@@ -83,7 +83,7 @@ test("seek keeps the window and reset forgets it; both keep the table unless tol
   await ask("seek", "events", "--to", "latest");
   expect(await run()).toEqual(counts({}));
   expect(await refusal("seek", "events", "--to", "0=99")).toMatch(/has the offsets 0 to 5/);
-  expect(await refusal("seek", "events", "--to", "01/02/2026")).toMatch(/--to must be/);
+  expect(await refusal("seek", "events", "--to", "01/02/2026")).toMatch(/to: must be/);
   expect(await refusal("seek", "nobody", "--to", "latest")).toMatch(/no pipeline named "nobody"/);
 });
 
@@ -130,7 +130,7 @@ test("credentials are stored as references or encrypted, and never shown", async
   // biome-ignore lint/suspicious/noTemplateCurlyInString: a reference, as users write it
   const referring = file({ clickhouse: { password: "${SECRET}" } });
   expect(await refusal("run", referring)).toMatch(
-    /destination.clickhouse.password needs the environment variable SECRET/,
+    /destination.clickhouse.password: needs the environment variable SECRET/,
   );
   expect((await start(["run", referring], { SECRET: password }).exited()).code).toBe(0);
   await ask("apply", file());
