@@ -1,0 +1,69 @@
+import { Failure, Notice } from "../../parts/notice.tsx";
+import { useLoaded } from "../../requests.ts";
+import { Checkbox, type Option, SelectInput } from "../controls/choice.tsx";
+import { Waiting } from "../controls/layout.tsx";
+import { listOf, type Some } from "../state/draft.ts";
+import { type Path, withValue } from "../state/paths.ts";
+import { type Editor, useEditor, useValue } from "../state/progress.ts";
+import { bareSources, listStreams } from "./kind.ts";
+
+type Entry = { name: string; cursor?: string };
+
+const MODES = { append: "Adds new rows", dedupe: "Keeps each key's latest row", overwrite: "Replaced on each run" };
+
+/** All that a source has, whatever its list at `path` picks. */
+export async function listAllStreams(editor: Editor, index: number, path: Path) {
+  const pipeline = withValue(bareSources(editor), path, undefined);
+  const { name } = pipeline.sources[index];
+  const streams = (await listStreams(pipeline)).filter(({ source }) => source === name);
+  return streams.map((stream) => ({ ...stream, name: stream.id.slice(name.length + 1) }));
+}
+
+export function StreamPicker(props: { index: number; path: Path; noun: string; offersCursor?: boolean }) {
+  const { index, path, noun } = props;
+  const editor = useEditor();
+  const { value: streams, error } = useLoaded(() => listAllStreams(editor, index, path), index);
+  const [listed, setListed] = useValue<Some<string | Entry>>(path);
+  if (!streams) return error ? <Failure error={error} /> : <Waiting>Listing the {noun}…</Waiting>;
+  if (streams.length === 0) return <Notice level="warning">This source has no {noun}.</Notice>;
+  const offered = streams.map(({ name }) => name);
+  const entries = listOf(listed ?? offered).map(
+    (entry): Entry => (typeof entry === "string" ? { name: entry } : entry),
+  );
+  const save = (all: Entry[]) => setListed(all.map((entry) => (Object.keys(entry).length > 1 ? entry : entry.name)));
+  function rowOf(name: string) {
+    const stream = streams?.find((other) => other.name === name);
+    const entry = entries.find((other) => other.name === name);
+    const toggle = () => save(entry ? entries.filter((other) => other !== entry) : [...entries, { name }]);
+    const setCursor = (cursor: string) =>
+      save(entries.map((other) => (other === entry ? withValue(other, ["cursor"], cursor || undefined) : other)));
+    const cursors = (stream?.fields ?? []).map((field): Option => [field.name, `Changes, by ${field.name}`]);
+    return (
+      <li key={name} class="field-row">
+        <Checkbox checked={Boolean(entry)} onChange={toggle}>
+          <code>{name}</code>
+        </Checkbox>
+        {props.offersCursor ? (
+          <SelectInput
+            label={`What each run reads of ${name}`}
+            hidesLabel
+            disabled={!entry}
+            options={[["", "Every row, on each run"], ...cursors]}
+            value={entry?.cursor ?? ""}
+            onChange={setCursor}
+          />
+        ) : (
+          <small>{stream && MODES[stream.mode]}</small>
+        )}
+      </li>
+    );
+  }
+  return (
+    <>
+      <Checkbox checked={!listed} onChange={(wantsAll) => setListed(wantsAll ? undefined : [])}>
+        All {noun}, and those that are added later
+      </Checkbox>
+      <ul class="field-rows">{[...new Set([...offered, ...entries.map(({ name }) => name)])].map(rowOf)}</ul>
+    </>
+  );
+}

@@ -1,0 +1,28 @@
+import { useMemo, useState } from "preact/hooks";
+import { withSuggestedNames } from "../kinds/names.ts";
+import { withValue } from "./paths.ts";
+import type { Editor, Progress } from "./progress.ts";
+
+/** By the name of the pipeline that is edited. It outlasts a visit to another page, and holds passwords, so it is never stored. */
+export const unfinished = new Map<string | undefined, Progress>();
+
+export function useProgress(editing: string | undefined, initial: Progress): Editor {
+  // Several changes may follow each other before the next render.
+  const latest = useMemo(() => ({ progress: unfinished.get(editing) ?? initial }), []);
+  const [progress, show] = useState(latest.progress);
+  function update(changes: Partial<Progress>): void {
+    latest.progress = { ...latest.progress, ...changes };
+    // A saved pipeline that was only looked at is loaded afresh the next time.
+    if (!editing || latest.progress.draft !== initial.draft) unfinished.set(editing, latest.progress);
+    show(latest.progress);
+  }
+  return {
+    ...progress,
+    isEditing: editing !== undefined,
+    update,
+    set(path, value) {
+      const draft = withValue(latest.progress.draft, path, value);
+      update({ draft: editing ? draft : withSuggestedNames(draft) });
+    },
+  };
+}
