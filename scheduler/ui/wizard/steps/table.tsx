@@ -35,7 +35,7 @@ function TableChoice({ catalog, streams = [] }: { catalog: ReplyOf<"exploreClick
   const fields = namesOf(fieldsOf(useOutcome("transform").value));
   const [first] = draft.sources;
   const { hasCatalog } = kindOf(first);
-  const tables = catalog.tables.filter(({ name }) => !name.startsWith("_weir_"));
+  const { tables } = catalog;
   const exists = tables.some(({ name }) => name === draft.destination.table);
   function chooseOwner(owner: string): void {
     for (const key of LAYOUT_KEYS) set(at(key), undefined);
