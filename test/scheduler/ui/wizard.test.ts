@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, inject, onTestFinished, test } from "vitest";
 import { apiOf } from "../../support/api.ts";
+import { until } from "../../support/connector.ts";
 import { joinPipeline, kafkaPipeline } from "../../support/scheduler.ts";
 import { openWizard } from "./wizard-page.ts";
 
@@ -107,8 +108,10 @@ test("a topic is deduplicated, filtered and reshaped", async (context) => {
   await looksRight();
   await next("Review and deploy");
 
-  await sees("CREATE TABLE", preview);
+  await sees("window: 2h", preview);
   expect(await preview.textContent()).not.toContain(inject("connection").password);
+  await wizard.pick("ClickHouse DDL");
+  await sees("ORDER BY (`state`, `id`)", preview);
   await looksRight();
   await control("Replicas").fill("2");
   expect(await faultOf("Replicas")).toContain("must be 1");
@@ -142,6 +145,7 @@ test("two topics are joined into a table that exists", async (context) => {
   await control("user_id", group("Left side")).first().check();
   await control("id", group("Right side")).first().check();
   await preview.locator("ins", { hasText: "user 2" }).waitFor();
+  await sees("No match in the sample", preview);
   await looksRight();
   await next("Keep only some records");
   await next("Reshape the records", "Skip");
@@ -149,6 +153,7 @@ test("two topics are joined into a table that exists", async (context) => {
   await wizard.connectClickHouse(database);
   await pick("An existing table");
   await wizard.page.getByRole("combobox", { name: "Table" }).selectOption("events");
+  expect(await control("Field for OrderId").locator(":checked").textContent()).toBe("order_id (matched)");
   await control("Field for customer").selectOption("name");
   await sees('customer "user 1"', preview);
   await looksRight();
@@ -200,7 +205,7 @@ test("an edit keeps the password, and the keys that the wizard does not know", a
   await wizard.deploy("events", "Save");
   const api = await apiOf(server);
   expect(await api.call("GET /pipelines/events/definition")).toMatchObject({ version: 2, pipeline: { retries: 7 } });
-  await api.call("POST /pipelines/events/sync");
+  await until(async () => expect((await api.call("GET /pipelines/events/runs")).items.length).toBeGreaterThan(1));
   await topic.send([{ id: 2 }]);
   await hasRows("id", [["1"], ["2"]]);
 });

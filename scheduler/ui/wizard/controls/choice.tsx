@@ -68,7 +68,7 @@ export function Radios({ label, look, options, value, onChange }: RadiosProps) {
   return (
     <div role="radiogroup" aria-label={label} class={`radios-as-${look}`}>
       {options.map(({ icon: Icon, ...option }) => (
-        <label key={option.value} class="radio-option">
+        <label key={option.value} class={`radio-option in-${look}`}>
           <input type="radio" name={name} checked={option.value === value} onChange={() => onChange(option.value)} />
           {Icon && <Icon aria-hidden="true" />}
           <span>{option.label}</span>

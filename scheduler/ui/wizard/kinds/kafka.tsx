@@ -4,7 +4,7 @@ import { Failure, Notice } from "../../parts/notice.tsx";
 import { useLoaded } from "../../requests.ts";
 import { type Option, Select, SelectInput } from "../controls/choice.tsx";
 import { Beside } from "../controls/layout.tsx";
-import { COMMA_LIST, KEEPING_EMPTY, Text } from "../controls/text.tsx";
+import { COMMA_LIST, type Notation, Text } from "../controls/text.tsx";
 import { type Source, sideOf } from "../state/draft.ts";
 import { valueAt } from "../state/paths.ts";
 import { type Editor, useEditor, useValue } from "../state/progress.ts";
@@ -55,7 +55,11 @@ function Start({ at }: FormProps) {
   const [start = "earliest", setStart] = useValue<string | object>(at("start"));
   const choice = typeof start === "string" ? start : Object.keys(start)[0];
   const choose = (chosen: string) => setStart(["timestamp", "group"].includes(chosen) ? { [chosen]: "" } : chosen);
-  const detail = { path: at("start", choice), notation: KEEPING_EMPTY, required: true };
+  const notation: Notation = {
+    read: (text) => ({ [choice]: text }),
+    write: (value) => String(valueAt(value, [choice])),
+  };
+  const detail = { path: at("start"), notation, required: true };
   const hint = useEditor().isEditing ? "A pipeline that has run goes on from where it is." : undefined;
   return (
     <Beside>

@@ -5,21 +5,28 @@ import { Failure, Notice } from "../../parts/notice.tsx";
 import type { Loaded } from "../../requests.ts";
 import { Checkbox, plainOptions, Radios, SelectInput } from "../controls/choice.tsx";
 import { RecordView } from "./record.tsx";
-import { forgetPreviews, type Streams } from "./requests.ts";
+import { forgetPreviews, RECORDS, type Streams } from "./requests.ts";
 import { passedIn, type Stage } from "./samples.ts";
 
 const SHOWN_AT_FIRST = 6;
 const STAGES = { source: "Read", filter: "Filter", dedup: "Dedup", join: "Join", transform: "Transform", row: "Rows" };
 
+/** The join gives only what has met. If that is less than was asked for, the left's other records have not. */
+function withUnmatched({ records }: Stage, left: Stage | undefined): Stage["records"] {
+  if (!left || records.length >= RECORDS) return records;
+  const unmatched = passedIn(left).filter(({ position }) => !records.some((joined) => joined.position === position));
+  return [...records, ...unmatched.map(({ position }) => ({ position, dropped: "unmatched" }))];
+}
+
 function Records({ stage, earlier }: { stage: Stage; earlier: Stage[] }) {
   const [showsAll, setShowsAll] = useState(false);
   const [wantsDropped, setWantsDropped] = useState(false);
-  const { records } = stage;
-  const dropped = records.filter((sighting) => sighting.dropped);
-  const listed = wantsDropped && dropped.length > 0 ? dropped : records;
   // A joined record is compared with its left side, which is the first.
   const source = stage.stage === "join" ? earlier[0]?.source : stage.source;
   const previous = earlier.findLast((other) => other.source === source);
+  const records = stage.stage === "join" ? withUnmatched(stage, previous) : stage.records;
+  const dropped = records.filter((sighting) => sighting.dropped);
+  const listed = wantsDropped && dropped.length > 0 ? dropped : records;
   const noun = records.length === 1 ? "record" : "records";
   if (records.length === 0) return <p class="preview-blank">No sample records here.</p>;
   return (

@@ -2,7 +2,10 @@ import { membersOf } from "./members.ts";
 import type { Stage } from "./samples.ts";
 
 const VALUE_LENGTH = 160;
-const REASONS: Record<string, string> = { filtered: "does not match the filter" };
+const REASONS: Record<string, string> = {
+  filtered: "Dropped: does not match the filter",
+  unmatched: "No match in the sample",
+};
 
 const Member = ({ name, value }: { name: string; value: string }) => (
   <>
@@ -25,7 +28,7 @@ export function RecordView({ sighting: { position, record, dropped }, before, ma
     <li class={dropped ? "sample-record dropped" : "sample-record"}>
       <div class="row apart">
         <small>{position}</small>
-        {dropped && <strong>Dropped: {REASONS[dropped] ?? dropped}</strong>}
+        {dropped && <strong>{REASONS[dropped] ?? `Dropped: ${dropped}`}</strong>}
       </div>
       <div class="members mono">
         {[...members].map(([name, value]) => {

@@ -10,7 +10,7 @@ import { type Editor, isClickHouseTested, STEP_NAMES, type StepName, useEditor }
 export type Streams = ReplyOf<"preview">;
 type Request = SentBodyOf<"preview">;
 
-const RECORDS = 20;
+export const RECORDS = 20;
 export const TYPING_PAUSE_MS = 350;
 
 /** Steps ask for the same records again and again, and reading them may start a program. */

@@ -7,7 +7,7 @@ export type Field = Stage["fields"][number] & { example?: string };
 
 export const passedIn = ({ records }: Stage) => records.filter(({ record }) => record !== undefined);
 
-export const exampleIn = (stage: Stage, field: string) =>
+const exampleIn = (stage: Stage, field: string) =>
   stage.records.map(({ record }) => valueIn(record, field)).find((value) => value !== undefined && value !== "null");
 
 /** The fields that come out of the streams' last stages, each once. */

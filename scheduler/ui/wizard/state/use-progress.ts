@@ -1,5 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
 import { withSuggestedNames } from "../kinds/names.ts";
+import { isSame, tidied } from "./draft.ts";
 import { withValue } from "./paths.ts";
 import type { Editor, Progress } from "./progress.ts";
 
@@ -13,7 +14,8 @@ export function useProgress(editing: string | undefined, initial: Progress): Edi
   function update(changes: Partial<Progress>): void {
     latest.progress = { ...latest.progress, ...changes };
     // A saved pipeline that was only looked at is loaded afresh the next time.
-    if (!editing || latest.progress.draft !== initial.draft) unfinished.set(editing, latest.progress);
+    if (editing && isSame(tidied(latest.progress.draft), tidied(initial.draft))) unfinished.delete(editing);
+    else unfinished.set(editing, latest.progress);
     show(latest.progress);
   }
   return {

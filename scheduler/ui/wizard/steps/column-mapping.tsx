@@ -2,7 +2,6 @@ import { plainOptions, SelectInput } from "../controls/choice.tsx";
 import { FieldRow, FieldRows } from "../controls/field-row.tsx";
 import { kindOf } from "../kinds/kinds.ts";
 import type { Streams } from "../preview/requests.ts";
-import { exampleIn } from "../preview/samples.ts";
 import { unlessEmpty } from "../state/draft.ts";
 import { withValue } from "../state/paths.ts";
 import { useEditor } from "../state/progress.ts";
@@ -11,17 +10,13 @@ import { useEditor } from "../state/progress.ts";
 export function ColumnMapping({ stream, fields }: { stream: Streams[number]; fields: string[] }) {
   const { draft, set } = useEditor();
   const { columns: listed = [] } = draft.destination;
-  const rows = stream.stages.find(({ stage }) => stage === "row");
   const options = plainOptions([...fields, ...kindOf(draft.sources[0]).metaFields]);
   function choose(name: string, from: string): void {
     const entry = withValue(listed.find((column) => column.name === name) ?? { name }, ["from"], from || undefined);
     const others = listed.filter((column) => column.name !== name);
     set(["destination", "columns"], unlessEmpty(Object.keys(entry).length > 1 ? [...others, entry] : others));
   }
-  function automatic(name: string, field: string): string {
-    if (fields.includes(field)) return `${field} (matched)`;
-    return rows && exampleIn(rows, name) ? "A field with nearly this name" : "Nothing: its default";
-  }
+  const automatic = (field: string) => (fields.includes(field) ? `${field} (matched)` : "Nothing: its default");
   return (
     <FieldRows headings={["Column", "Filled from"]}>
       {stream.columns.map(({ name, type, field }) => {
@@ -33,7 +28,7 @@ export function ColumnMapping({ stream, fields }: { stream: Streams[number]; fie
               label={`Field for ${name}`}
               hidesLabel
               path={["destination", "columns", index]}
-              options={[["", from ? "Match by name" : automatic(name, field)], ...options]}
+              options={[["", from ? "Match by name" : automatic(field)], ...options]}
               value={from ?? ""}
               onChange={(chosen) => choose(name, chosen)}
             />

@@ -1,9 +1,11 @@
 import { Rocket, Save } from "lucide-preact";
+import { useState } from "preact/hooks";
 import { ApiError, api } from "../../api.ts";
 import { CodeBlock } from "../../parts/code-block.tsx";
 import { Failure, Findings, Notice } from "../../parts/notice.tsx";
 import { goTo } from "../../place.ts";
 import { useLoaded } from "../../requests.ts";
+import { Radios } from "../controls/choice.tsx";
 import { Beside, More, Section, Waiting } from "../controls/layout.tsx";
 import { Text, WHOLE_NUMBER } from "../controls/text.tsx";
 import { kindOf } from "../kinds/kinds.ts";
@@ -23,11 +25,15 @@ async function deploy(editor: Editor): Promise<false> {
   const body = tidied(editor.draft);
   const fault = (await checkAll(editor)).findings.find(({ level }) => level === "error");
   if (fault) throw new ApiError(`Nothing was saved. ${fault.subject}: ${fault.message}`);
-  const { name } = isEditing
-    ? await api("PUT /pipelines/{name}", { name: body.name, query: { version }, body })
-    : await api("POST /pipelines", { body }).catch((error: ApiError) => {
-        throw error.status === 409 ? refusal(["name"], "Another pipeline has this name.") : error;
-      });
+  const saving = isEditing
+    ? api("PUT /pipelines/{name}", { name: body.name, query: { version }, body })
+    : api("POST /pipelines", { body });
+  const { name } = await saving.catch((error: ApiError) => {
+    if (error.status !== 409) throw error;
+    throw isEditing
+      ? new ApiError(`${error.message} Press "Start over" to edit it as it is now.`)
+      : refusal(["name"], "Another pipeline has this name.");
+  });
   unfinished.delete(isEditing ? name : undefined);
   goTo("pipelines", name);
   return false;
@@ -66,13 +72,36 @@ function Settings() {
   );
 }
 
+const TEXTS = [
+  { value: "yaml", label: "Pipeline file" },
+  { value: "ddl", label: "ClickHouse DDL" },
+];
+
+function Deployed({ yaml, ddl, isLoading }: { yaml?: string; ddl?: string[]; isLoading: boolean }) {
+  const [shown, show] = useState("yaml");
+  const [title, text] = shown === "yaml" ? ["YAML", yaml] : ["SQL", ddl?.join("\n\n")];
+  return (
+    <aside class="card stack" aria-label="What is deployed" aria-busy={isLoading}>
+      <div class="row apart">
+        <h2>What is deployed</h2>
+        <Radios label="Which text" look="segments" options={TEXTS} value={shown} onChange={show} />
+      </div>
+      {text ? (
+        <CodeBlock title={title} text={text} />
+      ) : (
+        <p class="preview-blank">{isLoading ? "Working it out…" : "There is nothing to run."}</p>
+      )}
+    </aside>
+  );
+}
+
 export function DeployStep() {
   const editor = useEditor();
   const pipeline = tidied(editor.draft);
   const pause = { afterMs: TYPING_PAUSE_MS };
   const file = useLoaded((signal) => api("POST /render", { body: { pipeline }, signal }), pipeline, pause);
   const report = useLoaded((signal) => checkAll(editor, signal), pipeline, pause);
-  const { findings = [], ddl = [] } = report.value ?? {};
+  const findings = report.value?.findings ?? [];
   const passed = findings.filter(({ level }) => level === "ok");
   const concerns = findings.filter(({ level }) => level !== "ok");
   return (
@@ -85,12 +114,7 @@ export function DeployStep() {
       action={editor.isEditing ? { label: "Save", icon: Save } : { label: "Deploy", icon: Rocket }}
       liveError={file.error}
       aside={
-        <aside class="card stack" aria-label="What is deployed" aria-busy={file.isLoading || report.isLoading}>
-          <h2>What is deployed</h2>
-          {file.value && <CodeBlock title="Pipeline file (YAML)" text={file.value.yaml} />}
-          {ddl.length > 0 && <CodeBlock title="ClickHouse DDL" text={ddl.join(";\n\n")} />}
-          {report.value?.ok && ddl.length === 0 && <p class="muted">ClickHouse needs no DDL for now.</p>}
-        </aside>
+        <Deployed yaml={file.value?.yaml} ddl={report.value?.ddl} isLoading={file.isLoading || report.isLoading} />
       }
     >
       <Settings />

@@ -1,6 +1,6 @@
 import { ArrowLeft, ArrowRight, type LucideIcon } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import type { ApiError } from "../../api.ts";
 import { Button } from "../../parts/button.tsx";
 import { Failure } from "../../parts/notice.tsx";
@@ -29,7 +29,6 @@ export function Frame({ title, intro, check, action = CONTINUE, skip, liveError,
   const { draft, pasted, step, furthestStep, update } = useEditor();
   const checking = useAction();
   const form = useRef<HTMLFormElement>(null);
-  const [isFaultMarked, setIsFaultMarked] = useState(false);
   const find = (selector: string) => form.current?.querySelector<HTMLElement>(selector);
   // What was checked must still be what is on the page, when a slow answer comes.
   const shownDraft = useRef<unknown>(draft);
@@ -45,9 +44,8 @@ export function Frame({ title, intro, check, action = CONTINUE, skip, liveError,
   useLayoutEffect(() => {
     if (checking.error) checking.clear();
   }, [draft, pasted]);
-  useLayoutEffect(() => {
+  useEffect(() => {
     const marked = checking.error && find("[aria-invalid=true]");
-    setIsFaultMarked(Boolean(marked));
     marked?.closest("details")?.setAttribute("open", "");
     marked?.focus();
   }, [checking.error]);
@@ -84,7 +82,7 @@ export function Frame({ title, intro, check, action = CONTINUE, skip, liveError,
           <FaultsContext.Provider value={(checking.error ?? liveError)?.fields ?? []}>
             {children}
           </FaultsContext.Provider>
-          {!isFaultMarked && <Failure error={checking.error} />}
+          <Failure error={checking.error} />
           <div class="row wizard-buttons">
             {step > 0 && (
               <Button tone="quiet" icon={ArrowLeft} onClick={() => open(step - 1)}>

@@ -37,7 +37,14 @@ function Incoming({ fields }: { fields: Field[] }) {
             restores={restores}
             onPress={() => set(["transform"], withRemoval(transform, name, !restores))}
           >
-            <Text label={`Rename ${name} to`} hidesLabel path={path} disabled={isGone} isCode />
+            <Text
+              label={`Rename ${name} to`}
+              hidesLabel
+              path={path}
+              placeholder={isGone ? undefined : "No change"}
+              disabled={isGone}
+              isCode
+            />
           </FieldRow>
         );
       })}
