@@ -64,7 +64,9 @@ function Start({ at }: FormProps) {
   return (
     <Beside>
       <SelectInput label="Start from" hint={hint} options={STARTS} value={choice} onChange={choose} />
-      {choice === "timestamp" && <Text {...detail} label="Time" placeholder="2026-01-31T12:00:00Z" />}
+      {choice === "timestamp" && (
+        <Text {...detail} label="Time" hint="With its zone, or a date alone." placeholder="2026-01-31T12:00:00Z" />
+      )}
       {choice === "group" && <Text {...detail} label="Consumer group" />}
     </Beside>
   );

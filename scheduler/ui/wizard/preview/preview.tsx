@@ -1,7 +1,7 @@
 import { LoaderCircle, RefreshCw } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { Button } from "../../parts/button.tsx";
-import { Failure, Notice } from "../../parts/notice.tsx";
+import { Failure, Message, Notice } from "../../parts/notice.tsx";
 import type { Loaded } from "../../requests.ts";
 import { Checkbox, plainOptions, Radios, SelectInput } from "../controls/choice.tsx";
 import { RecordView } from "./record.tsx";
@@ -111,7 +111,10 @@ export function Preview({ title = "Preview", streams, focus = [] }: PreviewProps
       </div>
       {error && error.fields.length > 0 ? (
         <Notice level="warning">
-          This is on hold until <code>{error.fields[0].field}</code> is put right.
+          The preview waits for a mistake to be put right.{" "}
+          <span class="fault-detail">
+            <Message text={error.message} />
+          </span>
         </Notice>
       ) : (
         <Failure error={error} />

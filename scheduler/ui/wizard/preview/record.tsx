@@ -28,7 +28,7 @@ export function RecordView({ sighting: { position, record, dropped }, before, ma
     <li class={dropped ? "sample-record dropped" : "sample-record"}>
       <div class="row apart">
         <small>{position}</small>
-        {dropped && <strong>{REASONS[dropped] ?? `Dropped: ${dropped}`}</strong>}
+        {dropped && <strong>{REASONS[dropped] ?? `Dropped: ${dropped}`.replace("Dropped: a dead", "Dead")}</strong>}
       </div>
       <div class="members mono">
         {[...members].map(([name, value]) => {

@@ -1,17 +1,16 @@
 import type { ReplyOf, SentBodyOf } from "../../../../spec/api/routes.ts";
 import { api } from "../../api.ts";
-import { useLoaded } from "../../requests.ts";
 import { bareSources } from "../kinds/kind.ts";
 import { kindOf } from "../kinds/kinds.ts";
 import { listOf, type Source, tidied } from "../state/draft.ts";
 import { valueAt, withValue } from "../state/paths.ts";
 import { type Editor, isClickHouseTested, STEP_NAMES, type StepName, useEditor } from "../state/progress.ts";
+import { useLive } from "../state/use-live.ts";
 
 export type Streams = ReplyOf<"preview">;
 type Request = SentBodyOf<"preview">;
 
 export const RECORDS = 20;
-export const TYPING_PAUSE_MS = 350;
 
 /** Steps ask for the same records again and again, and reading them may start a program. */
 const answers = new Map<string, Promise<Streams>>();
@@ -49,7 +48,7 @@ export const loadSamples = (editor: Editor) =>
 
 export function useSamples() {
   const editor = useEditor();
-  return useLoaded(() => loadSamples(editor), sampleRequests(editor), { afterMs: pauseIn(editor, "select") });
+  return useLive(() => loadSamples(editor), sampleRequests(editor));
 }
 
 /** Later steps are left out, so that a mistake in one does not hold up an earlier one. */
@@ -73,8 +72,5 @@ export const loadOutcome = (editor: Editor, last: StepName) => ask(outcomeReques
 
 export function useOutcome(last: StepName) {
   const editor = useEditor();
-  return useLoaded(() => loadOutcome(editor, last), outcomeRequest(editor, last), { afterMs: pauseIn(editor, last) });
+  return useLive(() => loadOutcome(editor, last), outcomeRequest(editor, last));
 }
-
-/** Only the step that is open can be typed in. */
-const pauseIn = ({ step }: Editor, name: StepName) => (STEP_NAMES[step] === name ? TYPING_PAUSE_MS : 0);

@@ -4,14 +4,14 @@ import { ApiError, api } from "../../api.ts";
 import { CodeBlock } from "../../parts/code-block.tsx";
 import { Failure, Findings, Notice } from "../../parts/notice.tsx";
 import { goTo } from "../../place.ts";
-import { useLoaded } from "../../requests.ts";
 import { Radios } from "../controls/choice.tsx";
 import { Beside, More, Section, Waiting } from "../controls/layout.tsx";
 import { Text, WHOLE_NUMBER } from "../controls/text.tsx";
 import { kindOf } from "../kinds/kinds.ts";
-import { samplesOf, TYPING_PAUSE_MS } from "../preview/requests.ts";
+import { samplesOf } from "../preview/requests.ts";
 import { hasDedup, tidied } from "../state/draft.ts";
 import { type Editor, refusal, useEditor } from "../state/progress.ts";
+import { useLive } from "../state/use-live.ts";
 import { unfinished } from "../state/use-progress.ts";
 import { Frame } from "./frame.tsx";
 
@@ -98,9 +98,8 @@ function Deployed({ yaml, ddl, isLoading }: { yaml?: string; ddl?: string[]; isL
 export function DeployStep() {
   const editor = useEditor();
   const pipeline = tidied(editor.draft);
-  const pause = { afterMs: TYPING_PAUSE_MS };
-  const file = useLoaded((signal) => api("POST /render", { body: { pipeline }, signal }), pipeline, pause);
-  const report = useLoaded((signal) => checkAll(editor, signal), pipeline, pause);
+  const file = useLive((signal) => api("POST /render", { body: { pipeline }, signal }), pipeline);
+  const report = useLive((signal) => checkAll(editor, signal), pipeline);
   const findings = report.value?.findings ?? [];
   const passed = findings.filter(({ level }) => level === "ok");
   const concerns = findings.filter(({ level }) => level !== "ok");

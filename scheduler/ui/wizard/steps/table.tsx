@@ -1,15 +1,15 @@
 import type { ReplyOf } from "../../../../spec/api/routes.ts";
 import { api } from "../../api.ts";
 import { Failure, Notice } from "../../parts/notice.tsx";
-import { useLoaded } from "../../requests.ts";
 import { type Option, Radios, Select } from "../controls/choice.tsx";
 import { Beside, More, Section, Waiting } from "../controls/layout.tsx";
 import { Duration, Text, WHOLE_NUMBER } from "../controls/text.tsx";
 import { kindOf } from "../kinds/kinds.ts";
 import { Preview } from "../preview/preview.tsx";
-import { loadOutcome, type Streams, TYPING_PAUSE_MS, useOutcome } from "../preview/requests.ts";
+import { loadOutcome, type Streams, useOutcome } from "../preview/requests.ts";
 import { fieldsOf, namesOf } from "../preview/samples.ts";
 import { type Editor, isClickHouseTested, useEditor } from "../state/progress.ts";
+import { useLive } from "../state/use-live.ts";
 import { ClickHouseServer } from "./clickhouse-server.tsx";
 import { ColumnMapping } from "./column-mapping.tsx";
 import { Frame } from "./frame.tsx";
@@ -83,9 +83,7 @@ function TableChoice({ catalog, streams = [] }: { catalog: ReplyOf<"exploreClick
 function Table({ streams }: { streams?: Streams }) {
   const editor = useEditor();
   const { clickhouse, database } = editor.draft.destination;
-  const { value: catalog, error } = useLoaded(() => explore(editor), [clickhouse, database], {
-    afterMs: TYPING_PAUSE_MS,
-  });
+  const { value: catalog, error } = useLive(() => explore(editor), [clickhouse, database]);
   if (!catalog) return error ? <Failure error={error} /> : <Waiting>Listing the tables…</Waiting>;
   return (
     <>
