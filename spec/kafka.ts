@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { formatShape } from "./formats.ts";
 
 const pem = (what: string) => z.string().includes("-----BEGIN ", `must be the text of a PEM ${what}, not a path`);
 export const lowerCased = (value: unknown) => (typeof value === "string" ? value.trim().toLowerCase() : value);
@@ -45,6 +46,7 @@ export const kafkaSchema = z.strictObject({
       .min(1),
   ),
   topic: z.string().regex(/^[\w.-]{1,249}$/, "must be one topic's name: letters, digits, dots, dashes and underscores"),
+  ...formatShape,
   start: start.default("earliest"),
   /** Where positions are mirrored for lag tools. */
   group: z.string().min(1).optional(),

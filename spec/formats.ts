@@ -1,0 +1,2 @@
+/** How a topic's messages are written. */
+export const formatShape = {};
