@@ -1,15 +1,8 @@
 import { render } from "preact";
+import { pageAt } from "./pages/page-at.tsx";
 import { usePlace } from "./place.ts";
-import { Wizard } from "./wizard/wizard.tsx";
+import { Shell } from "./shell/shell.tsx";
 
-function App() {
-  const [section, name, tab] = usePlace();
-  return (
-    <main>
-      {section === "new" && <Wizard />}
-      {section === "pipelines" && tab === "wizard" && <Wizard key={name} editing={name} />}
-    </main>
-  );
-}
+const App = () => <Shell page={pageAt(usePlace())} />;
 
 render(<App />, document.body);
