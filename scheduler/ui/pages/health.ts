@@ -27,8 +27,8 @@ function conditionOf({ state, paused_by, stalled_since }: Summary): Condition {
 
 function reasonFor(condition: Condition, { paused_because, last_error }: Summary): string | undefined {
   if (condition === "stalled") return "It has work to do, and gets none of it done.";
-  // The page has a button for the command that the message ends with.
-  return paused_because?.replace(/ See: scheduler .*$/, "") ?? last_error?.message;
+  // The page has a button for the command that the last sentence gives.
+  return paused_because?.replace(/(?<=\.) [^.]*: scheduler .*$/, "") ?? last_error?.message;
 }
 
 export function healthOf(pipeline: Summary) {
@@ -44,10 +44,8 @@ export function healthOf(pipeline: Summary) {
   };
 }
 
-/** The placeholders stay where only the source knows its streams. */
+/** With a * where there is a table for each stream or source. */
 export function tableOf({ table, sources, stages }: Summary): string {
-  const [{ name, kind } = { name: "", kind: "" }] = sources;
-  const isOneStream = stages.includes("join") || (sources.length === 1 && (kind === "kafka" || kind === "file"));
-  if (isOneStream) return table.replace(/\{(stream|source)\}/g, name);
-  return table === "{stream}" ? "a table for each stream" : table;
+  const isOneStream = stages.includes("join") || (sources.length === 1 && ["kafka", "file"].includes(sources[0].kind));
+  return table.replace(/\{(stream|source)\}/g, isOneStream ? sources[0].name : "*");
 }

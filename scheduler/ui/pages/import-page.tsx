@@ -90,7 +90,7 @@ export function ImportPage() {
           <label class="ticked">
             <input type="checkbox" checked={resume} onChange={(event) => setResume(event.currentTarget.checked)} />
             <span>
-              Resume where GlassFlow stopped
+              Resume where GlassFlow stopped (<code>--resume</code>)
               <small>Starts at the offsets of its consumer group. Otherwise topics start as the file says.</small>
             </span>
           </label>

@@ -1,5 +1,4 @@
 import { Stethoscope } from "lucide-preact";
-import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { ReplyOf } from "../../../spec/api/routes.ts";
 import { api } from "../api.ts";
@@ -14,7 +13,7 @@ function CheckReport({ report: { ok, findings, ddl } }: { report: ReplyOf<"check
     <div class="stack tight">
       {ok && <Notice level="ok">The check passed: the sources and ClickHouse answer.</Notice>}
       {remarks.length > 0 && <Findings findings={remarks} />}
-      {ddl.length > 0 && <CodeBlock title="DDL that a run would begin with" text={ddl.join(";\n\n")} />}
+      {ddl.length > 0 && <CodeBlock title="DDL that a run would begin with" text={ddl.join("\n\n")} />}
     </div>
   );
 }
@@ -24,11 +23,9 @@ interface EditorProps {
   /** The words on the button that calls `save`. */
   verb: string;
   save(yaml: string): Promise<unknown>;
-  /** More buttons. */
-  children?: ComponentChildren;
 }
 
-export function YamlEditor({ initial, verb, save, children }: EditorProps) {
+export function YamlEditor({ initial, verb, save }: EditorProps) {
   const [yaml, setYaml] = useState(initial);
   const [checked, setChecked] = useState<{ yaml: string; report?: ReplyOf<"check"> }>();
   const checking = useAction();
@@ -58,7 +55,6 @@ export function YamlEditor({ initial, verb, save, children }: EditorProps) {
         <Button icon={Stethoscope} isBusy={checking.isBusy} onClick={check}>
           Check
         </Button>
-        {children}
       </div>
       <Failure error={saving.error ?? checking.error} />
       {checked?.report && checked.yaml === yaml && <CheckReport report={checked.report} />}

@@ -15,7 +15,7 @@ const FILTERS: [Group | "all", string][] = [
   ["attention", "Need attention"],
   ["running", "Running"],
   ["idle", "Idle or queued"],
-  ["paused", "Paused"],
+  ["paused", "Paused by hand"],
 ];
 
 async function loadAll(signal: AbortSignal, after?: string): Promise<Summary[]> {

@@ -8,17 +8,19 @@ interface ChartProps {
   times: number[];
   lines: (Stroke & { label: string; values: (number | null)[] })[];
   format(value: number): string;
+  /** Follows each number on the axis. */
+  unit?: string;
   /** Said over a chart that has only zeros. */
   whenFlat: string;
 }
 
 /** Its key gives the latest values, or those under the pointer. */
-export function Chart({ title, times, lines, format, whenFlat }: ChartProps) {
+export function Chart({ title, times, lines, format, unit = "", whenFlat }: ChartProps) {
   const holder = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
   const [pointed, setPointed] = useState<number>();
   useEffect(() => {
-    plot.current = holder.current && startPlot(holder.current, lines, setPointed);
+    plot.current = holder.current && startPlot(holder.current, lines, unit, setPointed);
     return () => plot.current?.destroy();
   }, []);
   useEffect(() => plot.current?.setData([times, ...lines.map(({ values }) => values)]), [times]);

@@ -1,7 +1,7 @@
 import { CopyMinus, Funnel, type LucideIcon, Merge, Table2, WandSparkles } from "lucide-preact";
 import { whole } from "../format.tsx";
-import { type Summary, tableOf } from "../health.ts";
-import { kindOf, subjectsOf } from "../route.tsx";
+import type { Summary } from "../health.ts";
+import { kindOf } from "../route.tsx";
 import { linkToTab } from "./tabs.tsx";
 
 /** One with no count is left out. */
@@ -10,7 +10,6 @@ type Fact = [label: string, count: number | null | undefined, href?: string];
 interface Station {
   label: string;
   icon: LucideIcon;
-  subject?: string;
   count: number;
   verb: string;
   facts: Fact[];
@@ -30,7 +29,6 @@ function stationsOf(pipeline: Summary): Station[] {
   return [
     {
       ...kindOf(pipeline),
-      subject: subjectsOf(pipeline),
       count: counts.read,
       verb: "read",
       facts: [
@@ -45,7 +43,7 @@ function stationsOf(pipeline: Summary): Station[] {
       CopyMinus,
       [["Duplicates", counts.duplicates]],
       [
-        ["Keys in memory", pipeline.window_keys],
+        ["Keys held", pipeline.window_keys],
         ["Without a key", counts.keyless],
         ["Late", counts.late],
       ],
@@ -65,7 +63,6 @@ function stationsOf(pipeline: Summary): Station[] {
     {
       label: "ClickHouse",
       icon: Table2,
-      subject: tableOf(pipeline),
       count: counts.written,
       verb: "written",
       facts: [
@@ -84,10 +81,10 @@ function stationsOf(pipeline: Summary): Station[] {
 export function Flow({ pipeline }: { pipeline: Summary }) {
   return (
     <ol class="stations" aria-label="Flow of records">
-      {stationsOf(pipeline).map(({ label, icon: Icon, subject, count, verb, facts }) => (
+      {stationsOf(pipeline).map(({ label, icon: Icon, count, verb, facts }) => (
         <li key={label} class="card">
           <h2>
-            <Icon aria-hidden="true" /> {label} <small title={subject}>{subject}</small>
+            <Icon aria-hidden="true" /> {label}
           </h2>
           <p>
             <strong>{whole(count)}</strong> <small>{verb}</small>

@@ -41,7 +41,7 @@ export function Letter({ letter, isSelected, isBusy, onSelect, onReplay, onDisca
         onChange={(event) => onSelect(event.currentTarget.checked)}
       />
       <div>
-        <p>
+        <p class="sentence">
           <Message text={reason} />
         </p>
         <small>

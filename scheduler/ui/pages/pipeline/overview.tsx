@@ -51,8 +51,9 @@ function Charts({ history }: { history: History }) {
         title="Duplicates"
         times={times}
         format={(share) => percent(share / 100)}
+        unit="%"
         whenFlat="No duplicates in this time"
-        lines={[{ label: "Percent of records read", colour: "--chart-duplicates", values: shares }]}
+        lines={[{ label: "Of the records read", colour: "--chart-duplicates", values: shares }]}
       />
     </div>
   );

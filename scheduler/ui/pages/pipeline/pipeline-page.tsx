@@ -5,8 +5,10 @@ import { LoadState } from "../../parts/blank.tsx";
 import { useLoaded } from "../../requests.ts";
 import { healthOf } from "../health.ts";
 import { NotFound } from "../not-found.tsx";
+import { Route } from "../route.tsx";
 import { Timing } from "../timing.tsx";
-import { Controls, Outcome, useCommands } from "./controls.tsx";
+import { useCommands } from "./commands.ts";
+import { Controls, Outcome } from "./controls.tsx";
 import { DeadLetters } from "./dead-letters.tsx";
 import { Definition } from "./definition.tsx";
 import { Manage } from "./manage.tsx";
@@ -48,9 +50,12 @@ export function PipelinePage({ name, tab }: { name: string; tab: Tab }) {
             {pipeline && <Badge {...healthOf(pipeline)} />}
           </div>
           {pipeline && (
-            <p class="muted">
-              {pipeline.served ? SCHEDULES[pipeline.schedule] : "Only run by hand"} · <Timing pipeline={pipeline} />
-            </p>
+            <div class="pipeline-facts">
+              <Route pipeline={pipeline} />
+              <small>
+                {pipeline.served ? SCHEDULES[pipeline.schedule] : "Only run by hand"} · <Timing pipeline={pipeline} />
+              </small>
+            </div>
           )}
         </div>
         {pipeline && <Controls pipeline={pipeline} commands={commands} />}
@@ -58,10 +63,10 @@ export function PipelinePage({ name, tab }: { name: string; tab: Tab }) {
       <LoadState of={loaded} />
       {pipeline && (
         <>
-          <Trouble pipeline={pipeline} commands={commands} />
+          <Trouble pipeline={pipeline} tab={tab} commands={commands} />
           <Outcome commands={commands} />
           <Tabs pipeline={pipeline} current={tab} />
-          <Content pipeline={pipeline} onChange={loaded.reload} />
+          <Content pipeline={pipeline} commands={commands} onChange={loaded.reload} />
         </>
       )}
     </div>

@@ -19,7 +19,12 @@ function colourIn(element: HTMLElement, colour: string, alpha = 1) {
 }
 
 /** Draws lines over time, and follows the element's width and the theme until it is destroyed. */
-export function startPlot(element: HTMLElement, strokes: Stroke[], onPoint: (index?: number) => void): uPlot {
+export function startPlot(
+  element: HTMLElement,
+  strokes: Stroke[],
+  unit: string,
+  onPoint: (index?: number) => void,
+): uPlot {
   const axis = {
     stroke: colourIn(element, "--muted"),
     font: `11px ${getComputedStyle(element).fontFamily}`,
@@ -52,7 +57,7 @@ export function startPlot(element: HTMLElement, strokes: Stroke[], onPoint: (ind
         size: 42,
         space: 34,
         grid: { stroke: colourIn(element, "--line"), width: 1 },
-        values: (_plot, amounts) => amounts.map(compact),
+        values: (_plot, amounts) => amounts.map((amount) => compact(amount) + unit),
       },
     ],
     series: [

@@ -16,7 +16,7 @@ export function Reasons({ groups }: { groups: ReplyOf<"summariseDeadLetters">["i
         <tbody>
           {groups.map(({ stream, reason, count, last_at }) => (
             <tr>
-              <td>
+              <td class="sentence">
                 <Message text={reason} /> <small>{stream}</small>
               </td>
               <td class="numeric">{whole(count)}</td>

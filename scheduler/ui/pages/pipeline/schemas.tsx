@@ -5,8 +5,7 @@ import { Badge, type BadgeProps } from "../../parts/badge.tsx";
 import { Blank, LoadState } from "../../parts/blank.tsx";
 import { Button } from "../../parts/button.tsx";
 import { CodeBlock } from "../../parts/code-block.tsx";
-import { Failure, Message } from "../../parts/notice.tsx";
-import { useAction } from "../../requests.ts";
+import { Message } from "../../parts/notice.tsx";
 import { counted, moment } from "../format.tsx";
 import { Pager, usePaged } from "./paging.tsx";
 import type { TabProps } from "./tabs.tsx";
@@ -32,11 +31,11 @@ function VersionEntry({ version, isOpen }: { version: Version; isOpen: boolean }
           {stream}, version {version.version}
           <small>{moment(version.changed_at)}</small>
         </span>
-        <span class="entry-what">
+        <span class="entry-what sentence">
           <Message text={changes.join("; ") || counted(columns.length, "column")} />
         </span>
       </summary>
-      {ddl.length > 0 && <CodeBlock title="DDL" text={ddl.join(";\n\n")} />}
+      {ddl.length > 0 && <CodeBlock title="DDL" text={ddl.join("\n\n")} />}
       {columns.length > 0 && (
         <ul class="schema-columns" aria-label="Columns">
           {columns.map(({ name, type }) => (
@@ -50,14 +49,9 @@ function VersionEntry({ version, isOpen }: { version: Version; isOpen: boolean }
   );
 }
 
-export function Schemas({ pipeline: { name }, onChange }: TabProps) {
+export function Schemas({ pipeline: { name }, commands }: TabProps) {
   const versions = usePaged((request) => api("GET /pipelines/{name}/schema", { name, ...request }), 20);
-  const approval = useAction();
-  async function approve() {
-    await approval.run(() => api("POST /pipelines/{name}/schema/approve", { name }));
-    versions.reload();
-    onChange();
-  }
+  const approval = commands.buttonFor("approve");
   if (versions.isEmpty)
     return (
       <Blank icon={Columns3} title="No schema yet">
@@ -70,12 +64,16 @@ export function Schemas({ pipeline: { name }, onChange }: TabProps) {
       {versions.items.some(({ status }) => status === "pending") && (
         <div class="row apart">
           <p>Approving changes the table as shown below, and lets the pipeline go on.</p>
-          <Button tone="primary" icon={Check} isBusy={approval.isBusy} onClick={approve}>
+          <Button
+            tone="primary"
+            icon={Check}
+            isBusy={approval.isBusy}
+            onClick={() => approval.onClick().then(versions.reload)}
+          >
             Approve and resume
           </Button>
         </div>
       )}
-      <Failure error={approval.error} />
       <div class="card flush entries">
         {versions.items.map((version, index) => (
           <VersionEntry

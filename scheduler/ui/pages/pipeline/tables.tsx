@@ -12,7 +12,7 @@ export function Tables({ name, insertRate }: { name: string; insertRate?: number
         <h2>In ClickHouse</h2>
         {insertRate !== undefined && (
           <p>
-            <small>Insert rate</small> {rate(insertRate)}
+            <small>Recent insert rate</small> {rate(insertRate)}
           </p>
         )}
       </div>

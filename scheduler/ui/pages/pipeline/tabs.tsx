@@ -1,6 +1,7 @@
 import { linkTo } from "../../place.ts";
 import { compact } from "../format.tsx";
 import type { Summary } from "../health.ts";
+import type { Commands } from "./commands.ts";
 
 const LABELS = {
   "": "Overview",
@@ -16,6 +17,7 @@ export const isTab = (text: string): text is Tab => Object.hasOwn(LABELS, text);
 
 export interface TabProps {
   pipeline: Summary;
+  commands: Commands;
   /** Loads the pipeline's state again, without waiting for the next poll. */
   onChange(): void;
 }
