@@ -41,12 +41,13 @@ export async function api<At extends AnyAddress>(
   const given = Object.entries(query ?? {}).filter(([, value]) => value !== undefined);
   const search = new URLSearchParams(given.map(([key, value]) => [key, String(value)]));
   const token = sessionStorage.getItem(TOKEN_KEY);
+  const [type, text] = typeof body === "string" ? ["yaml", body] : ["json", JSON.stringify(body ?? {})];
   // Relative, so that a proxy may serve it all under a prefix.
   const reply = await fetch(`api/v1${path}?${search}`, {
     method,
     signal,
-    headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
-    body: method === "GET" ? undefined : JSON.stringify(body ?? {}),
+    headers: { "content-type": `application/${type}`, ...(token && { authorization: `Bearer ${token}` }) },
+    body: method === "GET" ? undefined : text,
   }).catch(() => Promise.reject(new ApiError("Weir does not answer. Check that `scheduler serve` is running.")));
   if (reply.ok) return reply.json();
   if (reply.status === 401) dispatchEvent(new Event(TOKEN_NEEDED));
