@@ -77,7 +77,7 @@ export function ListPage() {
             <input
               type="search"
               aria-label="Search pipelines"
-              placeholder="Search by name, source or table"
+              placeholder="Name, source or table"
               onInput={(event) => setSearch(event.currentTarget.value)}
             />
             <a class="button primary" href={linkTo("new")}>

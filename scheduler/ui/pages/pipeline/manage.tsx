@@ -105,7 +105,7 @@ export function Manage({ pipeline: { name, sources }, onChange }: TabProps) {
         <Measure
           verb="Seek"
           question={`Move the position of ${name}?`}
-          effect="Reads on from another place, to load records again or to skip some. A dedup window stays, and drops what is read twice."
+          effect="Reads on from another place, to load records again or to skip some. A dedup window drops what is read twice; without one, it may land twice."
           action={seek}
         >
           <SeekFields sources={sources} />

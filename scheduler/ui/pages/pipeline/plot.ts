@@ -55,7 +55,8 @@ export function startPlot(
       {
         ...axis,
         size: 42,
-        space: 34,
+        // A flat chart has no use for fractions of its one unit.
+        space: (_plot, _axis, _least, most) => (most === 1 ? HEIGHT / 2 : 34),
         grid: { stroke: colourIn(element, "--line"), width: 1 },
         values: (_plot, amounts) => amounts.map((amount) => compact(amount) + unit),
       },

@@ -17,7 +17,7 @@ export function Reasons({ groups }: { groups: ReplyOf<"summariseDeadLetters">["i
           {groups.map(({ stream, reason, count, last_at }) => (
             <tr>
               <td class="sentence">
-                <Message text={reason} /> <small>{stream}</small>
+                <Message text={reason} /> <small>in {stream}</small>
               </td>
               <td class="numeric">{whole(count)}</td>
               <td class="numeric muted">
