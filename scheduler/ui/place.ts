@@ -7,7 +7,15 @@ export function goTo(...parts: string[]): void {
   location.hash = linkTo(...parts);
 }
 
-const currentPlace = () => location.hash.split("/").slice(1).filter(Boolean).map(decodeURIComponent);
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+const currentPlace = () => location.hash.split("/").slice(1).filter(Boolean).map(decoded);
 
 export function usePlace(): string[] {
   const [place, setPlace] = useState(currentPlace);

@@ -90,8 +90,10 @@ export function ImportPage() {
           <label class="ticked">
             <input type="checkbox" checked={resume} onChange={(event) => setResume(event.currentTarget.checked)} />
             <span>
-              Resume where GlassFlow stopped (<code>--resume</code>)
-              <small>Starts at the offsets of its consumer group. Otherwise topics start as the file says.</small>
+              Resume where GlassFlow stopped
+              <small>
+                Starts at its consumer group's offsets, as <code>--resume</code> does.
+              </small>
             </span>
           </label>
         </section>

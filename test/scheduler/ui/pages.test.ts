@@ -8,7 +8,6 @@ const button = (within, name) => within.getByRole("button", { name, exact: true 
 const press = (within, name) => button(within, name).click();
 const follow = (page, name) => page.getByRole("link", { name }).first().click();
 const shows = (page, text) => page.getByText(text).first().waitFor();
-const heading = (page) => page.getByRole("heading", { level: 1 });
 
 test("a stream's counts show at each stage, and its dead letters can be read, discarded and replayed", async (context) => {
   const { topic, ...pipeline } = await kafkaPipeline(context, {
@@ -169,7 +168,7 @@ test("with the token, a GlassFlow file is imported and deployed, and an outage s
 
   await server.kill();
   await shows(page, /Weir does not answer\. What you see is from/);
-  expect(await heading(page).textContent()).toBe("site-visits");
+  expect(await page.locator("h1").textContent()).toBe("site-visits");
   await shows(page, "2 written");
   await expectUsable(page);
 });

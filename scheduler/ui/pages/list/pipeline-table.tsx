@@ -1,3 +1,4 @@
+import { useMemo } from "preact/hooks";
 import { Badge } from "../../parts/badge.tsx";
 import { Message } from "../../parts/notice.tsx";
 import { linkTo } from "../../place.ts";
@@ -56,6 +57,10 @@ function PipelineRows({ pipeline }: { pipeline: Summary }) {
   );
 }
 
+/** A search then draws only the rows that it adds. */
+const KeptRows = ({ pipeline }: { pipeline: Summary }) =>
+  useMemo(() => <PipelineRows pipeline={pipeline} />, [pipeline]);
+
 export function PipelineTable({ pipelines }: { pipelines: Summary[] }) {
   return (
     <div class="card flush">
@@ -71,7 +76,7 @@ export function PipelineTable({ pipelines }: { pipelines: Summary[] }) {
           </tr>
         </thead>
         {pipelines.map((pipeline) => (
-          <PipelineRows key={pipeline.name} pipeline={pipeline} />
+          <KeptRows key={pipeline.name} pipeline={pipeline} />
         ))}
       </table>
     </div>

@@ -3,7 +3,7 @@ import type { Summary } from "../health.ts";
 
 const FATES = {
   written: "written",
-  duplicates: "dropped as duplicate",
+  duplicates: "deduplicated",
   filtered: "filtered",
   expired: "expired",
   dead_letters: "failed",

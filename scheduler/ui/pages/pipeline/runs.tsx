@@ -13,11 +13,11 @@ import type { ReplyOf } from "../../../../spec/api/routes.ts";
 import { api } from "../../api.ts";
 import { Badge, type BadgeProps } from "../../parts/badge.tsx";
 import { Blank, LoadState } from "../../parts/blank.tsx";
-import { CodeBlock } from "../../parts/code-block.tsx";
 import { Message } from "../../parts/notice.tsx";
 import { duration, moment } from "../format.tsx";
 import { describeCounts } from "./describe-counts.ts";
 import { Pager, usePaged } from "./paging.tsx";
+import { RunLog } from "./run-log.tsx";
 import type { TabProps } from "./tabs.tsx";
 
 type Run = ReplyOf<"listRuns">["items"][number];
@@ -66,11 +66,7 @@ function RunEntry({ run, isLatest }: { run: Run; isLatest: boolean }) {
           )}
         </span>
       </summary>
-      {run.log.length > 0 ? (
-        <CodeBlock title="Log" text={run.log.join("\n")} />
-      ) : (
-        <p class="muted">It has logged nothing.</p>
-      )}
+      {run.log.length > 0 ? <RunLog lines={run.log} /> : <p class="muted">It has logged nothing.</p>}
     </details>
   );
 }

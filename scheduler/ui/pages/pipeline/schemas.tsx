@@ -19,8 +19,16 @@ const STATUSES: Record<Version["status"], BadgeProps> = {
   applied: { label: "Applied", tone: "ok", icon: CircleCheck },
 };
 
+const CHANGES_SHOWN = 4;
+
+function describeVersion({ changes, columns = [] }: Version): string {
+  const rest = changes.length - CHANGES_SHOWN;
+  const shown = rest > 0 ? [...changes.slice(0, CHANGES_SHOWN), `and ${rest} more`] : changes;
+  return shown.join("; ") || counted(columns.length, "column");
+}
+
 function VersionEntry({ version, isOpen }: { version: Version; isOpen: boolean }) {
-  const { status, stream, changes, ddl, columns = [] } = version;
+  const { status, stream, ddl, columns = [] } = version;
   return (
     <details class="entry" open={isOpen}>
       <summary>
@@ -32,7 +40,7 @@ function VersionEntry({ version, isOpen }: { version: Version; isOpen: boolean }
           <small>{moment(version.changed_at)}</small>
         </span>
         <span class="entry-what sentence">
-          <Message text={changes.join("; ") || counted(columns.length, "column")} />
+          <Message text={describeVersion(version)} />
         </span>
       </summary>
       {ddl.length > 0 && <CodeBlock title="DDL" text={ddl.join("\n\n")} />}
