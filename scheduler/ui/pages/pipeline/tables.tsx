@@ -1,10 +1,22 @@
-import { api } from "../../api.ts";
+import { ApiError, api } from "../../api.ts";
 import { LoadState } from "../../parts/blank.tsx";
 import { useLoaded } from "../../requests.ts";
 import { rate, size, whole } from "../format.tsx";
 
+const PATIENCE_MS = 8000;
+
+/** The server waits long for a ClickHouse that hangs, which is when the page most needs to say so. */
+async function loadTables(name: string, leaving: AbortSignal) {
+  const timeout = AbortSignal.timeout(PATIENCE_MS);
+  try {
+    return await api("GET /pipelines/{name}/tables", { name, signal: AbortSignal.any([leaving, timeout]) });
+  } catch (error) {
+    throw timeout.aborted ? new ApiError("ClickHouse does not answer, or is very slow.", 504) : error;
+  }
+}
+
 export function Tables({ name, insertRate }: { name: string; insertRate?: number }) {
-  const loaded = useLoaded((signal) => api("GET /pipelines/{name}/tables", { name, signal }), name, { everyMs: 5000 });
+  const loaded = useLoaded((signal) => loadTables(name, signal), name, { everyMs: 5000 });
   const tables = loaded.value;
   return (
     <section class="stack tight">
