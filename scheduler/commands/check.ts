@@ -13,6 +13,7 @@ import {
   type Mention,
   mentionsOfSource,
   mentionsOfTransform,
+  rowFailures,
   stageFailures,
   unknownFields,
 } from "../preview/stage-remarks.ts";
@@ -138,6 +139,7 @@ async function checkTable(
       report.add("warning", subject, `It has no column for a field, so Weir will ${describeChange(change)}.`);
   for (const { level, message } of chunk ? stageFailures(chunk, plan.stages) : [])
     report.add(level, `source ${stream.source}`, message);
+  for (const { level, message } of chunk ? await rowFailures(schema, chunk) : []) report.add(level, subject, message);
   const doubt = found && !found.isOwn ? (await Witness.open(context.server, found)).doubt : undefined;
   if (doubt)
     report.add("warning", subject, `After a crash, a batch may be stored twice, because ${doubt}. Nothing is lost.`);

@@ -42,8 +42,8 @@ async function showRow({ site: { server } }: StreamSchema, rows: RowMaker, row: 
   return (await text(await server.read(sql, { settings }))).trim();
 }
 
-/** The rows that some records would give, once the table had been made or changed for them. It only reads. */
-export async function plannedRows(schema: StreamSchema, chunk: Chunk | undefined, indexes: readonly number[]) {
+/** Makes rows for a table that is changed, in thought only, as each record calls for. */
+export async function openRowPlanner(schema: StreamSchema) {
   const { plan } = schema;
   const changes = await schema.catalogChanges();
   const makeMaker = () => {
@@ -78,12 +78,18 @@ export async function plannedRows(schema: StreamSchema, chunk: Chunk | undefined
       maker = makeMaker();
     }
   }
-  const records = new Map<number, Sighting>();
   function columnsNow() {
     const { found, mapping } = maker;
     const aliases = new Map(mapping.aliases.map(([field, column]) => [column, field]));
     return plan.columnsOf(found).map(({ name, type, field }) => ({ name, type, field: aliases.get(name) ?? field }));
   }
+  return { rowOf, columnsNow };
+}
+
+/** The rows that some records would give, once the table had been made or changed for them. It only reads. */
+export async function plannedRows(schema: StreamSchema, chunk: Chunk | undefined, indexes: readonly number[]) {
+  const { rowOf, columnsNow } = await openRowPlanner(schema);
+  const records = new Map<number, Sighting>();
   if (!chunk) return { records, columns: columnsNow() };
   // The first pass settles the columns, so that all rows are shown with the same.
   for (const index of indexes) rowOf(chunk, index);

@@ -7,10 +7,13 @@ import { type Chunk, isMetaField, type Remark } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { Stages } from "../stages/staged-reader.ts";
 import { renamed } from "../stages/transformed-stream.ts";
+import type { StreamSchema } from "../tables/stream-schema.ts";
 import { fieldsOf } from "./fields.ts";
+import { openRowPlanner } from "./planned-rows.ts";
 import { trace } from "./trace.ts";
 
 const RECORDS_MAX = 1000;
+const ROWS_MAX = 100;
 /** Fewer may all fail by chance. */
 const TELLING_RECORDS_MIN = 5;
 
@@ -92,6 +95,20 @@ export function unknownFields(mentions: Mention[], known: string[], hinted: stri
       message: `${message} Did you mean "${near}"? If it is right, list it under \`fields\`.`,
     };
   });
+}
+
+/** The records that would come through the stages, and then find no place in the table. */
+export async function rowFailures(schema: StreamSchema, chunk: Chunk): Promise<Remark[]> {
+  const { rowOf } = await openRowPlanner(schema);
+  const { passed } = trace(chunk, ROWS_MAX, "", schema.plan.stages, undefined);
+  const faults = passed.flatMap((index) => {
+    const made = rowOf(chunk, index);
+    return "dropped" in made && made.dropped !== "filtered"
+      ? `That at ${chunk.placeOf(index)} would be ${made.dropped}`
+      : [];
+  });
+  if (faults.length === 0) return [];
+  return [{ level: "warning", message: `${faults.length} of the next ${passed.length} rows would fail. ${faults[0]}` }];
 }
 
 /** What the filter and the transform fail on among some records. */

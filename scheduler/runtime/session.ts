@@ -12,7 +12,7 @@ import type { Source } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { prepareStreams } from "../stages/prepare-streams.ts";
 import { Inbox } from "../store/inbox.ts";
-import { forgetRetries, updateFenced } from "../store/leases.ts";
+import { beginWait, forgetRetries, updateFenced } from "../store/leases.ts";
 import { getPipeline, type PipelineRow, type Progress, positionIn } from "../store/pipelines.ts";
 import { vaultOf } from "../store/source-secrets.ts";
 import type { Host } from "./host.ts";
@@ -128,6 +128,7 @@ export class Session {
       graceMs: GRACE_MS,
       warn: (message: string) => this.warn(message),
       onRetry: () => this.host.meters?.retry(this.row.name, "clickhouse"),
+      onSlow: () => void beginWait(this.db, this.lease).catch(() => {}),
       onRecovery: () => void forgetRetries(this.db, this.lease).catch(() => {}),
       signal: this.lease.ending.signal,
     };

@@ -198,7 +198,7 @@ export class Sync {
       );
     if (deadLetters.length > 0)
       log.warn(
-        `${deadLetters.length} records became dead letters; the first, at ${deadLetters[0].position}, because ${deadLetters[0].reason}`,
+        `${deadLetters.length === 1 ? "A record became a dead letter" : `${deadLetters.length} records became dead letters; the first`}, at ${deadLetters[0].position}, because ${deadLetters[0].reason}`,
       );
     job.onProgress?.(this.lag);
     if (this.reading?.isBounded === false && counts.read > 0) await job.run?.recover(session.lease);

@@ -4,6 +4,7 @@ import { asColumns, type Owner, type PipelineRow } from "./pipelines.ts";
 
 export const LEASE_MS = 10_000;
 const leaseEnd = (db: Knex) => db.raw(`now() + interval '${LEASE_MS} milliseconds'`);
+const waiting = (db: Knex) => ({ waiting_since: db.raw("coalesce(waiting_since, now())") });
 const IS_FREE = "(lease_until is null or lease_until < now())";
 const IS_WANTED = "coalesce(yield_until > now(), false)";
 
@@ -63,11 +64,15 @@ export async function updateFenced(
   changes: Partial<PipelineRow> & { spool?: Buffer | null },
 ): Promise<void> {
   // A batch or a failure begins a wait, unless one has begun before.
-  const wait = (changes.pending || changes.last_error) && { waiting_since: db.raw("coalesce(waiting_since, now())") };
+  const wait = (changes.pending || changes.last_error) && waiting(db);
   const count = await db("weir_pipelines")
     .where({ id, epoch })
     .update({ ...asColumns(changes), ...wait });
   if (count === 0) throw new LeaseLostError();
+}
+
+export async function beginWait(db: Knex, { id, epoch }: Fence): Promise<void> {
+  await db("weir_pipelines").where({ id, epoch }).update(waiting(db));
 }
 
 /** Takes back the error of a request that has since come through. That of a failed run stays. */

@@ -26,7 +26,9 @@ export interface ConnectOptions {
   graceMs: number;
   warn(message: string): void;
   onRetry?(): void;
-  /** A request that it has warned of has come through. */
+  /** A request has gone unanswered for some seconds. */
+  onSlow?(): void;
+  /** A request that was slow, or was tried again, has come through. */
   onRecovery?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
@@ -38,6 +40,7 @@ interface Upload {
 }
 
 const OLDEST_VERSION = "23.8";
+const SLOW_MS = 5000;
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
@@ -83,7 +86,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
-    private readonly listener: Pick<ConnectOptions, "onRetry" | "onRecovery">,
+    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery">,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -155,6 +158,11 @@ export class ClickHouse {
   /** Repeats `action` through an outage. It must be safe to repeat after an attempt whose outcome is unknown. */
   async retrying<Result>(action: () => Promise<Result>): Promise<Result> {
     let firstFailureMs: number | undefined;
+    let wasSlow = false;
+    const slowTimer = setTimeout(() => {
+      wasSlow = true;
+      this.listener.onSlow?.();
+    }, SLOW_MS).unref();
     const result = await pRetry(action, {
       retries: Number.POSITIVE_INFINITY,
       minTimeout: 100,
@@ -173,8 +181,8 @@ export class ClickHouse {
         if (attemptNumber % 10 === 1)
           this.warn(`A request to ClickHouse failed and will be retried: ${explain(error)}`);
       },
-    });
-    if (firstFailureMs !== undefined) this.listener.onRecovery?.();
+    }).finally(() => clearTimeout(slowTimer));
+    if (wasSlow || firstFailureMs !== undefined) this.listener.onRecovery?.();
     return result;
   }
 

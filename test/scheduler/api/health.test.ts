@@ -2,7 +2,7 @@ import { expect, inject, test } from "vitest";
 import { send } from "../../support/api.ts";
 import { until } from "../../support/connector.ts";
 import { startProxy } from "../../support/proxy.ts";
-import { kafkaPipeline } from "../../support/scheduler.ts";
+import { joinPipeline, kafkaPipeline } from "../../support/scheduler.ts";
 
 test("an outage shows in the metrics and the health check, and clears", async (context) => {
   const { topic, file, serve, hasRows } = await kafkaPipeline(context, {
@@ -59,4 +59,22 @@ test("a request that comes through when it is tried again leaves no error", asyn
   );
   await (await serve(file({ clickhouse: { port } }))).logged(/will be retried/);
   await until(async () => expect(await ask("status", "events")).toMatchObject({ state: "running", last_error: null }));
+});
+
+test("a join shows as stalled while ClickHouse says nothing", async (context) => {
+  const { left, right, file, serve, hasRows } = await joinPipeline(context);
+  let silence = Promise.resolve();
+  const { port } = await startProxy(inject("connection"), (call) => silence.then(() => call.forward()));
+  await right.send([{ id: 1 }]);
+  await left.send([{ id: 1, n: 1 }]);
+  const { url } = await serve(file({ clickhouse: { port } }));
+  const isHealthy = async () => (await send(`${url}/healthz?strict`)).status === 200;
+  await hasRows("toInt32(n)", [[1]]);
+  let speak = () => {};
+  silence = new Promise((resolve) => (speak = resolve));
+  await left.send([{ id: 1, n: 2 }]);
+  await until(async () => expect(await isHealthy()).toBe(false));
+  speak();
+  await hasRows("toInt32(n)", [[1], [2]]);
+  await until(async () => expect(await isHealthy()).toBe(true));
 });

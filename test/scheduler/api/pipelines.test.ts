@@ -164,6 +164,11 @@ test("a draft is explored, and previewed on pasted events, with no destination",
   expect(JSON.parse(shown.stages.at(-1).records[0].record)).toMatchObject({ id: 1, ROLE: "a" });
   const toNew = { ...pipeline, destination: { clickhouse: inject("connection"), database, table: "made" } };
   expect((await api.call("POST /check", { pipeline: toNew, samples })).ddl.join()).toMatch(/`big` Nullable\(UInt64\)/);
+  const misfit = { left: '{"id": 1, "other": "a"}', right: '{"id": 1}' };
+  const mistyped = { ...pipeline, destination: { ...destination, columns: [{ name: "id", from: "other" }] } };
+  expect((await api.call("POST /check", { pipeline: mistyped, samples: misfit })).findings).toContainEqual(
+    expect.objectContaining({ level: "warning", message: expect.stringMatching(/1 of the next 1 rows would fail/) }),
+  );
   expect(await api.refusal("POST /preview", { pipeline, samples: { left: "[{" }, rows: false })).toEqual([
     400,
     "samples.left",
