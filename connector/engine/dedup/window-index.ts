@@ -1,5 +1,3 @@
-import { rehashed } from "./slots.ts";
-
 /** A key's 16-byte fingerprint, then its time in milliseconds as an Int64: how rows and queries both carry a claim. */
 export const enum Claim {
   Bytes = 24,
@@ -18,6 +16,9 @@ const enum Page {
   Mask = (1 << Bits) - 1,
 }
 
+/** How many claims to prefetch at a time. It divides a page. */
+export const PREFETCH_CLAIMS = 64;
+
 /** What a probe found. */
 const enum Found {
   Nothing,
@@ -26,7 +27,7 @@ const enum Found {
 }
 
 /**
- * The keys of kept records with their times, in typed arrays: 24 bytes for each, and at least 11 of hash table.
+ * The keys of kept records with their times, in typed arrays: 24 bytes for each, and at least 5 of hash table.
  *
  * A key's first claim is filed under the key alone, so a new key costs one probe. Its later claims are filed under the
  * key and a bucket of time, which keeps probes short however often a key returns.
@@ -35,9 +36,13 @@ export class WindowIndex {
   size = 0;
   /** Claims in order of arrival. Pages let it grow without copying. */
   private readonly pages: DataView[] = [];
-  /** Pairs of hash and claim number + 1, so that a miss never touches a page. */
-  private slots = new Int32Array(2 * 1024);
+  /**
+   * A slot has a claim's number + 1 in as many low bits as pick the slot, and its hash in the rest, so that a miss seldom
+   * touches a page. Most of a probe's time goes to reaching its slot, and that grows with the table's size.
+   */
+  private slots = new Int32Array(1024);
   private freeSlot = 0;
+  private freeTag = 0;
   /** Keeps `prefetch`'s reads from being optimised away. */
   touched = 0;
 
@@ -45,13 +50,14 @@ export class WindowIndex {
 
   /** Whether `count` more claims fit without a larger table. */
   hasRoom(count: number): boolean {
-    return (this.size + count) * 8 <= this.slots.length * 3;
+    return (this.size + count) * 4 <= this.slots.length * 3;
   }
 
   /** Makes room for `count` more claims. */
   reserve(count: number): void {
     if (this.hasRoom(count)) return;
-    this.slots = rehashed(this.slots, 2 ** Math.ceil(Math.log2(((this.size + count) * 8) / 3)));
+    this.slots = new Int32Array(2 ** Math.ceil(Math.log2(((this.size + count) * 4) / 3)));
+    this.refile(Number.NEGATIVE_INFINITY);
   }
 
   /** Touches the slots of the claims between two offsets, so that their cache misses overlap. */
@@ -59,7 +65,7 @@ export class WindowIndex {
     const { slots } = this;
     const mask = slots.length - 1;
     let touched = 0;
-    for (let at = from; at < to; at += Claim.Bytes) touched ^= slots[(view.getInt32(at, true) << 1) & mask];
+    for (let at = from; at < to; at += Claim.Bytes) touched ^= slots[view.getInt32(at, true) & mask];
     this.touched = touched & 1;
   }
 
@@ -88,16 +94,17 @@ export class WindowIndex {
     return view.getInt32(at + 4, true) ^ Math.imul(bucket, 0x9e3779b1);
   }
 
-  /** Leaves `freeSlot` where a claim with this hash would go. */
+  /** Leaves `freeSlot` and `freeTag` ready for a claim with this hash. */
   private probe(hash: number, view: DataView, at: number): Found {
     const { slots } = this;
     const mask = slots.length - 1;
     let found = Found.Nothing;
-    let slot = (hash << 1) & mask;
-    for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
-      if (slots[slot] === hash) found = Math.max(found, this.compare(slots[slot + 1] - 1, view, at));
+    const tag = hash & ~mask;
+    let slot = hash & mask;
+    for (; slots[slot] !== 0; slot = (slot + 1) & mask) {
+      if ((slots[slot] & ~mask) === tag) found = Math.max(found, this.compare((slots[slot] & mask) - 1, view, at));
     }
-    slots[slot] = hash;
+    this.freeTag = tag;
     this.freeSlot = slot;
     return found;
   }
@@ -122,24 +129,35 @@ export class WindowIndex {
       page.setInt32(base + offset, view.getInt32(at + offset, true), true);
       page.setInt32(base + offset + 4, view.getInt32(at + offset + 4, true), true);
     }
-    this.slots[this.freeSlot + 1] = claim + 1;
+    this.slots[this.freeSlot] = this.freeTag | (claim + 1);
   }
 
   /** Forgets the claims from before `floorMs`, if they are about a quarter of all or more. Says whether it did. */
   evictBefore(floorMs: number): boolean {
     const { pages, size } = this;
-    const isExpired = (claim: number) =>
-      claimTime(pages[claim >> Page.Bits], (claim & Page.Mask) * Claim.Bytes) < floorMs;
     const stride = 1 + (size >> 10);
     let expired = 0;
-    for (let claim = 0; claim < size; claim += stride) if (isExpired(claim)) expired += stride;
+    for (let claim = 0; claim < size; claim += stride) {
+      if (claimTime(pages[claim >> Page.Bits], (claim & Page.Mask) * Claim.Bytes) < floorMs) expired += stride;
+    }
     if (expired === 0 || expired < size / 4) return false;
+    this.refile(floorMs);
+    return true;
+  }
+
+  /** Files the claims from `floorMs` on anew, and forgets the rest. */
+  private refile(floorMs: number): void {
+    const { pages, size } = this;
+    // A new table too: a fresh page that is read before it is written faults twice.
     this.slots.fill(0);
     this.size = 0;
-    for (let claim = 0; claim < size; claim++) {
-      if (!isExpired(claim)) this.add(pages[claim >> Page.Bits], (claim & Page.Mask) * Claim.Bytes);
+    for (let first = 0; first < size; first += PREFETCH_CLAIMS) {
+      const page = pages[first >> Page.Bits];
+      const from = (first & Page.Mask) * Claim.Bytes;
+      const to = from + Math.min(PREFETCH_CLAIMS, size - first) * Claim.Bytes;
+      this.prefetch(page, from, to);
+      for (let at = from; at < to; at += Claim.Bytes) if (claimTime(page, at) >= floorMs) this.add(page, at);
     }
     pages.length = (this.size + Page.Mask) >> Page.Bits;
-    return true;
   }
 }

@@ -1,6 +1,6 @@
 import { ByteWriter } from "../records/byte-writer.ts";
 import type { RowBatch } from "../records/row-batch.ts";
-import { Claim, claimTime, hasKey, WindowIndex } from "./window-index.ts";
+import { Claim, claimTime, hasKey, PREFETCH_CLAIMS, WindowIndex } from "./window-index.ts";
 
 /** The claims of every stored row. Ranges include `fromMs` and exclude `toMs`. */
 export interface ClaimStore {
@@ -17,9 +17,9 @@ export class ClaimBudget {
 
   constructor(readonly claimsMax = 6_000_000) {}
 
-  /** Six million take about 210 MB. */
+  /** Six million take about 180 MB. */
   static ofMegabytes(megabytes: number): ClaimBudget {
-    return new ClaimBudget(Math.round((megabytes * 6_000_000) / 210));
+    return new ClaimBudget(Math.round((megabytes * 6_000_000) / 180));
   }
 
   /** Empties idle windows until `count` more claims fit. Says whether they do. */
@@ -28,8 +28,6 @@ export class ClaimBudget {
     return this.held + count <= this.claimsMax;
   }
 }
-
-const PREFETCH_ROWS = 64;
 
 /**
  * Drops each row whose key a kept row has at a time less than the window away. The first row wins, and a duplicate does
@@ -58,8 +56,7 @@ export class DedupWindow {
   async dropDuplicates(batch: RowBatch): Promise<void> {
     this.deferred = undefined;
     if (this.tryInMemory(batch)) return;
-    const [earliestMs, latestMs] = timeRange(batch);
-    await this.recall(batch, earliestMs - this.windowMs + 1, latestMs + this.windowMs);
+    await this.recall(batch, earliestMs(batch) - this.windowMs + 1, latestMs(batch) + this.windowMs);
     // The rows that passed earlier are not in the store yet, and memory may have been emptied since.
     this.remember(batch.claims.bytes.subarray(0, batch.filteredCount * Claim.Bytes));
     this.deferred = undefined;
@@ -72,7 +69,7 @@ export class DedupWindow {
    */
   tryInMemory(batch: RowBatch): boolean {
     if (batch.isFiltered || batch === this.deferred) return batch.isFiltered;
-    const fromMs = timeRange(batch)[0] - this.windowMs + 1;
+    const fromMs = earliestMs(batch) - this.windowMs + 1;
     const [before, latest] = this.neededFromMs;
     this.neededFromMs = batch.filteredCount === 0 ? [latest, fromMs] : [before, Math.min(latest, fromMs)];
     this.budget.idle.delete(this);
@@ -89,8 +86,8 @@ export class DedupWindow {
     if (this.isCrowded(rowCount - filteredCount)) index.reserve(this.roomFor(rowCount - filteredCount, 8));
     batch.keep((row) => {
       const at = row * Claim.Bytes;
-      if ((row - filteredCount) % PREFETCH_ROWS === 0)
-        index.prefetch(view, at, Math.min(length, at + PREFETCH_ROWS * Claim.Bytes));
+      if ((row - filteredCount) % PREFETCH_CLAIMS === 0)
+        index.prefetch(view, at, Math.min(length, at + PREFETCH_CLAIMS * Claim.Bytes));
       return !hasKey(view, at) || index.claim(view, at);
     }, filteredCount);
     batch.duplicates += rowCount - batch.rowCount;
@@ -165,15 +162,14 @@ export class DedupWindow {
   }
 }
 
-/** Of the rows that are not filtered yet. */
-function timeRange({ claims, filteredCount }: RowBatch): [number, number] {
-  let earliestMs = Number.POSITIVE_INFINITY;
-  let latestMs = Number.NEGATIVE_INFINITY;
+const earliestMs = (batch: RowBatch) => leastTime(batch, 1);
+const latestMs = (batch: RowBatch) => -leastTime(batch, -1);
+
+/** Of the rows that are not filtered yet, each times `sign`. Returning both ends as a pair makes V8 deoptimise on every call. */
+function leastTime({ claims, filteredCount }: RowBatch, sign: 1 | -1): number {
+  let least = Number.POSITIVE_INFINITY;
   for (let at = filteredCount * Claim.Bytes; at < claims.length; at += Claim.Bytes) {
-    if (!hasKey(claims.view, at)) continue;
-    const timeMs = claimTime(claims.view, at);
-    if (timeMs < earliestMs) earliestMs = timeMs;
-    if (timeMs > latestMs) latestMs = timeMs;
+    if (hasKey(claims.view, at)) least = Math.min(least, sign * claimTime(claims.view, at));
   }
-  return [earliestMs, latestMs];
+  return least;
 }

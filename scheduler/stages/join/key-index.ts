@@ -1,8 +1,22 @@
-import { rehashed } from "../../../connector/engine/dedup/slots.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 
 export const NO_FRAME = -1;
 const CACHE_LINE = 64;
+
+/** A hash table's pairs of hash and value, moved into one of `length` numbers, a power of two. A value of zero is an empty slot. */
+function rehashed(old: Int32Array, length: number): Int32Array<ArrayBuffer> {
+  // Filled at once: a fresh page that is read before it is written faults twice.
+  const slots = new Int32Array(length).fill(0);
+  const mask = length - 1;
+  for (let from = 0; from < old.length; from += 2) {
+    if (old[from + 1] === 0) continue;
+    let to = (old[from] << 1) & mask;
+    while (slots[to + 1] !== 0) to = (to + 2) & mask;
+    slots[to] = old[from];
+    slots[to + 1] = old[from + 1];
+  }
+  return slots;
+}
 
 /** Finds a frame of `arena` by its key. */
 export class KeyIndex {
