@@ -34,6 +34,9 @@ export const noCounts = (): Counts => ({
   expired: 0,
 });
 
+/** For counting records one by one. A spread would give each such object a shape of its own, and V8 no fast code for any. */
+export const noCountsWith = <More extends Partial<Counts>>(more: More) => Object.assign(noCounts(), more);
+
 export function sumCounts(...all: Partial<Counts>[]): Counts {
   const sum = noCounts();
   for (const counts of all) {

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { type Counts, noCounts, sumCounts } from "../counts.ts";
+import { type Counts, noCountsWith, sumCounts } from "../counts.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import type { Chunk, Tally } from "../sources/source.ts";
 import { packSlices, type Slice } from "../sources/spool.ts";
@@ -14,7 +14,7 @@ const DEAD_BYTES_MAX = 16 * 2 ** 20;
 
 /** A batch as it is gathered: its intent, its counts and its dead letters. */
 export class Draft {
-  readonly counts = { ...noCounts(), tombstones: 0, ignored_values: 0, keyless: 0, late: 0, unverified_batches: 0 };
+  readonly counts = noCountsWith({ tombstones: 0, ignored_values: 0, keyless: 0, late: 0, unverified_batches: 0 });
   readonly deadLetters: DeadLetter[] = [];
   /** Of the records' sizes and times, to tell whether a source gives the same ones again. */
   digest = 0;

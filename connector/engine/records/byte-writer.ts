@@ -88,6 +88,11 @@ export class ByteWriter {
       view.setInt32(at + offset, source.getInt32(start + offset, true), true);
   }
 
+  /** For bytes that need not be text. From about two hundred on, it is quicker than copying words. */
+  copyRange(source: DataView, start: number, end: number): void {
+    this.copyBytes(new Uint8Array(source.buffer, source.byteOffset + start, end - start));
+  }
+
   copyBytes(source: Uint8Array): void {
     const at = this.claim(source.length);
     this.bytes.set(source, at);

@@ -50,12 +50,9 @@ export const endOf = (view: DataView, at: number) => recordEndOf(view, at) + vie
 export const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export function copyMeta(view: DataView, at: number, out: ByteWriter): void {
-  const size = view.getInt32(at + Frame.MetaSize, true);
-  if (size > 0) out.copyBytes(new Uint8Array(view.buffer, view.byteOffset + recordEndOf(view, at), size));
+  if (view.getInt32(at + Frame.MetaSize, true) > 0) out.copyRange(view, recordEndOf(view, at), endOf(view, at));
 }
 
 export function copyFrame(view: DataView, at: number, out: ByteWriter): void {
-  out.copyWords(view, at, Frame.Record);
-  out.copy(view, at + Frame.Record, recordEndOf(view, at));
-  copyMeta(view, at, out);
+  out.copyRange(view, at, endOf(view, at));
 }

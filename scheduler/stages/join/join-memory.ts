@@ -85,8 +85,7 @@ export class JoinMemory {
     const { arena } = this;
     if (right >= this.storedEnd || arena.length + this.count * INDEX_BYTES > this.heldBytesMax / 2) return;
     const frame = arena.length;
-    arena.copyWords(arena.view, right, Frame.Record);
-    arena.copy(arena.view, right + Frame.Record, recordEndOf(arena.view, right));
+    arena.copyRange(arena.view, right, recordEndOf(arena.view, right));
     arena.copy(fields.view, start, fields.length);
     arena.view.setInt32(frame + Frame.MetaSize, fields.length - start, true);
     arena.view.setInt32(frame + Frame.Naming, naming, true);

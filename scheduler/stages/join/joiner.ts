@@ -108,8 +108,7 @@ export class Joiner {
   private join(view: DataView, left: number, input: JsonInput, right: number): void {
     const { out } = this;
     const frame = out.length;
-    out.copyWords(view, left, Frame.Record);
-    out.copy(view, left + Frame.Record, recordEndOf(view, left) - 1);
+    out.copyRange(view, left, recordEndOf(view, left) - 1);
     const start = out.length;
     if (input.view.getInt32(right + Frame.Naming, true) === this.rightFields.naming)
       out.copy(input.view, recordEndOf(input.view, right), endOf(input.view, right));

@@ -88,15 +88,13 @@ export class Merge {
       const hasTaken = this.take(round, nowMs);
       const isOver = intakes.every(({ hasEnded, chunks }) => hasEnded && chunks.length === 0);
       dueMs ??= nowMs + (hasTaken ? this.delayMsMax : 0);
-      if ((isOver || round.isFull || nowMs >= dueMs) && intakes.every(({ position }) => position)) {
+      const positions = isOver || round.isFull || nowMs >= dueMs ? intakes.map(({ position }) => position) : undefined;
+      if (positions?.every(Boolean)) {
         const isQuiet = isOver || nowMs - this.lastRecordAtMs >= QUIET_MS;
         const clockMs = isQuiet ? Math.min(...intakes.map((intake) => intake.idleAsOf(nowMs) ?? 0)) : 0;
         const isEmpty = round.counts.read === 0;
         const changed = this.change(this.holdMs(nowMs));
-        yield round.close(
-          clockMs,
-          intakes.map(({ position }) => position),
-        );
+        yield round.close(clockMs, positions);
         if (isOver) return;
         round = this.newRound();
         dueMs = undefined;

@@ -1,7 +1,7 @@
 import type { DedupWindow } from "../../../connector/engine/dedup/window.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { RowBatch } from "../../../connector/engine/records/row-batch.ts";
-import { noCounts } from "../../counts.ts";
+import { noCountsWith } from "../../counts.ts";
 import { KafkaChunk } from "../../sources/kafka/kafka-chunk.ts";
 import { type KeptChunk, keepRecord } from "../../sources/kept-chunk.ts";
 import type { DeadLetter } from "../../store/dead-letters.ts";
@@ -17,11 +17,11 @@ export const enum Hand {
 
 /** The next records of both sides, as frames in the order in which the join is to take them. */
 export class Round {
-  readonly counts = { ...noCounts(), right_records: 0, tombstones: 0, keyless: 0 };
+  readonly counts = noCountsWith({ right_records: 0, tombstones: 0, keyless: 0 });
   readonly deadLetters: DeadLetter[] = [];
   readonly replayedIds: number[] = [];
-  /** By hand. For each frame, a row with its offset, and its claim. */
-  readonly claims = [new RowBatch([]), new RowBatch([])];
+  /** By hand, for a side with a window. For each frame, a row with its offset, and its claim. */
+  readonly claims: (RowBatch | undefined)[];
   /** By hand, where the sides have come. */
   positions: unknown[] = [];
   /** The time of the last record that has moved the clock, or zero. */
@@ -39,6 +39,7 @@ export class Round {
     private readonly bytesMax: number,
   ) {
     frames.length = 0;
+    this.claims = sides.map(({ settings }) => settings.config.dedup && new RowBatch([]));
     for (const side of sides) side.nowMs = Date.now();
   }
 
@@ -65,8 +66,8 @@ export class Round {
     } else {
       this.stamp(frame, chunk, index);
       if (hand === Hand.Right) counts.right_records++;
-      if (!side.settings.config.dedup) return;
       const batch = this.claims[hand];
+      if (!batch) return;
       if (!side.writeClaim(batch.claims, chunk.timesMs[index])) counts.keyless++;
       batch.out.int32(frame);
       batch.endRow();
@@ -94,7 +95,7 @@ export class Round {
 
   /** The window has to know all earlier rounds, or be able to ask for them. */
   async dropDuplicates(hand: Hand, window: DedupWindow): Promise<void> {
-    const batch = this.claims[hand];
+    const batch = this.claims[hand] as RowBatch;
     const framesLeft = () =>
       Array.from({ length: batch.rowCount }, (_, row) => batch.out.view.getInt32(batch.bounds[row], true));
     const all = framesLeft();

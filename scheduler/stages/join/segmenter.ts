@@ -22,7 +22,8 @@ const ROUND_BYTES = 2 ** 18;
 const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;
 const SWEEP_MS_MAX = 6 * 3_600_000;
-const NO_CLAIMS: ClaimStore = { count: async () => 0, load: async () => Buffer.alloc(0) };
+const NO_BYTES = Buffer.alloc(0);
+const NO_CLAIMS: ClaimStore = { count: async () => 0, load: async () => NO_BYTES };
 
 /** Runs rounds through the join, and stores each segment that they give. With no `store` all stays in memory. */
 export class Segmenter {
@@ -145,7 +146,7 @@ export class Segmenter {
     await journal?.add(
       segment,
       this.memory,
-      round.claims.map((batch) => batch.takeClaims()),
+      round.claims.map((batch) => batch?.takeClaims() ?? NO_BYTES),
     );
     return segment;
   }
