@@ -3,12 +3,19 @@ import { Char } from "../../connector/engine/records/chars.ts";
 import { writeAscii, writeOrdinaryNumber } from "../json-digits.ts";
 import { fail } from "./errors.ts";
 import { descend, spend, spendOnText } from "./limits.ts";
+import { isSafe } from "./numbers.ts";
 import { Duration, Time, Zone } from "./time.ts";
 import { formatDuration, formatTime } from "./time-text.ts";
 import type { Value } from "./values.ts";
 
 /** Longer strings are quicker to write natively. */
 const SHORT_STRING_LENGTH = 48;
+
+/** What has been written is a string with no escapes, which need not be scanned. */
+export const PLAIN_STRING = Symbol("plain string");
+
+/** Nothing if some JSON was written. A number was not written, since a float column needs no text. */
+export type Written = undefined | typeof PLAIN_STRING | number;
 
 /** Returns false, and writes nothing, unless `text` is ASCII that JSON need not escape. */
 function writePlainString(text: string, out: ByteWriter): boolean {
@@ -26,11 +33,12 @@ function writePlainString(text: string, out: ByteWriter): boolean {
   return true;
 }
 
-function writeString(text: string, out: ByteWriter): void {
-  if (text.length <= SHORT_STRING_LENGTH && writePlainString(text, out)) return;
+function writeString(text: string, out: ByteWriter): Written {
+  if (text.length <= SHORT_STRING_LENGTH && writePlainString(text, out)) return PLAIN_STRING;
   const quoted = JSON.stringify(text);
   spendOnText(quoted.length);
   out.text(quoted);
+  return undefined;
 }
 
 function writeContainer(container: Value[] | Map<string, Value>, out: ByteWriter, depth: number): void {
@@ -58,6 +66,14 @@ export function writeValue(value: Value, out: ByteWriter, depth = 0): void {
   else if (value instanceof Duration) writeInteger(value.ns, out);
   else if (value instanceof Time || value instanceof Zone) writeString(toText(value), out);
   else writeContainer(value, out, depth);
+}
+
+/** The same for an expression's result. Past 2^53, a column goes by a number's digits to tell whether it is an id. */
+export function writeResult(value: Value, out: ByteWriter): Written {
+  if (typeof value === "string") return writeString(value, out);
+  if (typeof value === "number" && isSafe(value)) return value;
+  writeValue(value, out);
+  return undefined;
 }
 
 function writeNumber(value: number, out: ByteWriter): void {

@@ -1,6 +1,7 @@
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Compiler } from "./compiler.ts";
 import { checkCondition } from "./conditions.ts";
+import type { Written } from "./encode.ts";
 import type { Scope } from "./field.ts";
 import { startEvaluation } from "./limits.ts";
 import { parse } from "./parse.ts";
@@ -16,8 +17,8 @@ export interface Expression {
   readonly fields: { name: string; position: number }[];
   /** For a filter: anything but a boolean is an error. */
   test(): boolean;
-  /** Appends the value as JSON, or nothing if it fails. `out` may be the buffer behind the scope's input. */
-  write(out: ByteWriter): void;
+  /** Appends the value as JSON, or nothing if it fails. `out` may be the buffer in which a field lies. */
+  write(out: ByteWriter): Written;
 }
 
 /** Throws an ExpressionError for a mistake in the text. */
@@ -40,7 +41,7 @@ export function compileExpression(text: string, scope: Scope, { isFilter = false
       const { length } = out;
       startEvaluation();
       try {
-        write(out);
+        return write(out);
       } catch (error) {
         out.length = length;
         throw error;

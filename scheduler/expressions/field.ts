@@ -62,6 +62,10 @@ export class Field {
     this.parents = keys.map(({ isOptional }, index) => ({ span: scope.path(path.slice(0, index + 1)), isOptional }));
   }
 
+  private get input(): JsonInput {
+    return this.scope.input.of(this.span);
+  }
+
   /** Whether `?.` met nil on the way here. Fails if the way led through anything else that has no members. */
   isCutShort(): boolean {
     if (this.span.kind !== Kind.Absent) return false;
@@ -78,10 +82,10 @@ export class Field {
 
   read(): Value {
     const { span } = this;
-    if (span.kind < Kind.Object) return this.isNil() ? null : decode(this.scope.input, span);
+    if (span.kind < Kind.Object) return this.isNil() ? null : decode(this.input, span);
     // A predicate may read the same array for each item.
     if (this.containerEvaluation !== budget.evaluation) {
-      this.container = decode(this.scope.input, span);
+      this.container = decode(this.input, span);
       this.containerEvaluation = budget.evaluation;
     }
     return this.container;
@@ -95,7 +99,7 @@ export class Field {
     const start = span.start + 1;
     if (span.end - 1 - start !== bytes.length) return false;
     spendOnText(bytes.length);
-    const { view } = this.scope.input;
+    const { view } = this.input;
     for (let index = 0; index < bytes.length; index++) {
       if (view.getUint8(start + index) !== bytes[index]) return false;
     }
@@ -107,14 +111,31 @@ export class Field {
     const { span } = this;
     if (span.kind !== Kind.String || !span.plain) return false;
     spendOnText(span.end - span.start);
-    out.copy(this.scope.input.view, span.start + 1, span.end - 1);
+    out.copy(this.input.view, span.start + 1, span.end - 1);
     return true;
   }
 
-  copyTo(out: ByteWriter): void {
+  /** Appends a string as JSON, each byte looked up in `table`. Returns false, and writes nothing, unless it is plain ASCII. */
+  copyAsciiThrough(table: Uint8Array, out: ByteWriter): boolean {
+    const { kind, plain, start, end } = this.span;
+    if (kind !== Kind.String || !plain) return false;
+    spendOnText(end - start);
+    const source = this.input.view;
+    const at = out.reserve(end - start);
+    const { view } = out;
+    for (let offset = 0; offset < end - start; offset++) {
+      const byte = source.getUint8(start + offset);
+      if (byte > 0x7f) return false;
+      view.setUint8(at + offset, table[byte]);
+    }
+    out.length += end - start;
+    return true;
+  }
+
+  copyTo(out: ByteWriter): undefined {
     const { span } = this;
     if (this.isNil()) writeValue(null, out);
-    else writeCompact(this.scope.input, span, out);
+    else writeCompact(this.input, span, out);
   }
 }
 

@@ -1,6 +1,6 @@
 import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../connector/engine/records/chars.ts";
-import { writeValue } from "./encode.ts";
+import { PLAIN_STRING, type Written, writeResult } from "./encode.ts";
 import { Field } from "./field.ts";
 import { Limit } from "./limits.ts";
 import { add } from "./operators.ts";
@@ -18,10 +18,22 @@ export interface Compiled {
   /** Set for a sum of nothing but fields and constant strings. */
   terms?: Term[];
   /** Set if the value can be written without decoding it. */
-  write?: (out: ByteWriter) => void;
+  write?: Write;
 }
 
-export const writerOf = ({ run, write }: Compiled) => write ?? ((out: ByteWriter) => writeValue(run(), out));
+type Write = (out: ByteWriter) => Written;
+
+export function writerOf(compiled: Compiled): Write {
+  const { run, write } = compiled;
+  const text = constantText(compiled);
+  if (text === undefined) return write ?? ((out) => writeResult(run(), out));
+  const json = new ByteWriter(0);
+  const written = writeResult(text, json);
+  return (out) => {
+    out.append(json);
+    return written;
+  };
+}
 
 function constantText({ run, isConstant }: Compiled): string | undefined {
   const value = isConstant ? run() : null;
@@ -65,9 +77,9 @@ function joining(left: Compiled, right: Compiled): Partial<Compiled> | undefined
   const terms = [...before, ...after];
   const write = (out: ByteWriter) => {
     const { length } = out;
-    if (writeJoined(terms, out)) return;
+    if (writeJoined(terms, out)) return undefined;
     out.length = length;
-    writeValue(add(left.run(), right.run()), out);
+    return writeResult(add(left.run(), right.run()), out);
   };
   return { terms, write };
 }
@@ -83,16 +95,9 @@ export function shortcut(operator: string, left: Compiled, right: Compiled): Par
 /** `upper` and `lower` of a field that is plain ASCII. */
 export function caseChange(name: string, argument: Compiled | undefined, run: Evaluate): Compiled["write"] {
   if ((name !== "upper" && name !== "lower") || !argument?.field) return undefined;
-  const terms = [argument.field];
+  const { field } = argument;
   const table = Uint8Array.from({ length: 128 }, (_, code) =>
     String.fromCharCode(code)[name === "upper" ? "toUpperCase" : "toLowerCase"]().charCodeAt(0),
   );
-  return (out) => {
-    const start = out.length;
-    let at = writeJoined(terms, out) ? start : Number.POSITIVE_INFINITY;
-    for (const { bytes, length } = out; at < length && bytes[at] < 0x80; at++) bytes[at] = table[bytes[at]];
-    if (at === out.length) return;
-    out.length = start;
-    writeValue(run(), out);
-  };
+  return (out) => (field.copyAsciiThrough(table, out) ? PLAIN_STRING : writeResult(run(), out));
 }

@@ -105,7 +105,10 @@ export class RowMaker {
         this.mayEvolve && column.isDerived && policy.typeChange !== "dead_letter" && span.kind !== Kind.Null;
       // Text holds anything, but one bad record must not turn a column into text unless a person agrees.
       const types = mayChange
-        ? [...widerTypes(column.type, this.reader.input, span), ...(policy.typeChange === "pause" ? [TEXT] : [])]
+        ? [
+            ...widerTypes(column.type, this.reader.input.of(span), span),
+            ...(policy.typeChange === "pause" ? [TEXT] : []),
+          ]
         : [];
       const wider = types.filter((type) => !schema.isRefused(column.name, type));
       if (wider.length === 0) {

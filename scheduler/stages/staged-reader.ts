@@ -48,12 +48,13 @@ export class StagedReader {
     }
     const { steps } = output;
     for (let at = 0; at < steps.length; at++) {
+      const { name, span, fill } = steps[at];
       try {
-        steps[at].fill();
+        fill(span);
       } catch (error) {
-        const reason = `the field ${JSON.stringify(steps[at].name)} could not be set: ${reasonOf(error)}`;
+        const reason = `the field ${JSON.stringify(name)} could not be set: ${reasonOf(error)}`;
         if (!isDelete) return reason;
-        steps[at].span.kind = Kind.Absent;
+        span.kind = Kind.Absent;
       }
     }
     return undefined;

@@ -12,7 +12,7 @@ import { Pruner } from "./prune.ts";
 interface Step {
   name: string;
   span: Span;
-  fill(): void;
+  fill(span: Span): void;
 }
 
 const NOTHING = new Span();
@@ -24,7 +24,7 @@ const sharesTop = (name: string, names: string[] | undefined) =>
 
 /**
  * The fields of a transformed record. No record is built: a field that passes or is renamed keeps its span, and a new
- * value is put after the record.
+ * value is put in the record's annex.
  */
 export class Transform {
   /** In the order in which they have to run. */
@@ -56,16 +56,15 @@ export class Transform {
 
   private step(name: string, fill: (span: Span) => void): Span {
     const span = new Span();
-    this.steps.push({ name, span, fill: () => fill(span) });
+    this.steps.push({ name, span, fill });
     return span;
   }
 
   private computed(name: string, text: string): Span {
     const { source } = this;
     const expression = compileExpression(text, source);
-    source.isCopying = true;
     this.inputs.set(name, [...new Set(expression.fields.map(({ name }) => name))]);
-    return this.step(name, (span) => source.append(expression, span));
+    return this.step(name, (span) => source.annex.add(expression, span));
   }
 
   private rename(select: string[] | undefined): void {
@@ -87,13 +86,14 @@ export class Transform {
     const [first, ...rest] = name.split(".");
     if (rest.length === 0 || isMetaField(name) || !pruner) return;
     const parent = this.field(first);
-    const pruned = { write: (out: ByteWriter) => pruner.write(source.input, parent, rest, out) };
-    source.isCopying = true;
+    const pruned = { write: (out: ByteWriter) => void pruner.write(source.input.of(parent), parent, rest, out) };
     this.stopped.add(first);
     this.named.set(
       first,
       this.step(first, (span) =>
-        parent.kind < Kind.String ? fillFromEither(source.input, span, parent, NOTHING) : source.append(pruned, span),
+        parent.kind < Kind.String
+          ? fillFromEither(source.input, span, parent, NOTHING)
+          : source.annex.add(pruned, span),
       ),
     );
   }
@@ -116,7 +116,8 @@ export class Transform {
     const nested = scanner.field(rest);
     return this.step(name, (span) => {
       scanner.clear();
-      if (parent.kind === Kind.Object) scanner.scan(source.input, parent.start, 0);
+      if (parent.kind === Kind.Object) scanner.scan(source.input.of(parent), parent.start, 0);
+      nested.home = parent.home;
       fillFromEither(source.input, span, key, nested);
     });
   }

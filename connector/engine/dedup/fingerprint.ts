@@ -84,8 +84,9 @@ const enum Tag {
   BrokenString,
 }
 
-function writePart(input: JsonInput, { span, sameness }: KeyPart): Tag {
+function writePart(record: JsonInput, { span, sameness }: KeyPart): Tag {
   if (span.kind <= Kind.Null) return Tag.Missing;
+  const input = record.of(span);
   const isNumeric = sameness === Sameness.Number || (span.kind === Kind.Number && sameness !== Sameness.Text);
   const number = isNumeric ? input.number(span) : undefined;
   if (number !== undefined) number.writeCanonical(scratch);

@@ -65,6 +65,14 @@ export class Decimal {
     return (byte | Bit.LowerCase) === Char.LowerE ? this.parseExponent(view, position + 1, limit) : position;
   }
 
+  /** Takes a value with no digits, which only `toNumber` can give back. */
+  setDouble(value: number): void {
+    this.negative = value < 0;
+    this.head = Math.abs(value);
+    this.digitCount = 0;
+    this.exponent = 0;
+  }
+
   private parseExponent(view: DataView, start: number, limit: number): number {
     const sign = start < limit ? view.getUint8(start) : 0;
     const first = sign === Char.Minus || sign === Char.Plus ? start + 1 : start;

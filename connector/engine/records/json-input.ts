@@ -12,6 +12,11 @@ export const enum Kind {
   Array,
 }
 
+/** Holds values that are not among a record's bytes. */
+export interface SpanHome {
+  inputOf(span: Span): JsonInput;
+}
+
 /** Where a value lies in the input. A string's span includes its quotes. Spans are reused from record to record. */
 export class Span {
   kind = Kind.Absent;
@@ -21,6 +26,8 @@ export class Span {
   plain = true;
   /** A number's value. Its digits have to be walked anyway, so they are read then. */
   readonly number = new Decimal();
+  /** Set if the value lies outside the record. Read nothing but its kind before `JsonInput.of` has found it. */
+  home: SpanHome | undefined = undefined;
 }
 
 /** Says where and what was expected, never what was found: records stay out of logs. */
@@ -75,6 +82,11 @@ export class JsonInput {
   ) {
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     this.end = bytes.length;
+  }
+
+  /** The input in which a field of this one's record lies. */
+  of(span: Span): JsonInput {
+    return span.home === undefined ? this : span.home.inputOf(span);
   }
 
   fail(expected: string, position: number): never {
@@ -283,13 +295,15 @@ export class JsonInput {
 
   /** The value's JSON text, as written. */
   source(span: Span): string {
-    return this.bytes.toString("utf8", span.start, span.end);
+    return this.of(span).bytes.toString("utf8", span.start, span.end);
   }
 
   /** A string's content, or any other value's JSON text. */
   text(span: Span): string {
     if (span.kind !== Kind.String) return this.source(span);
-    return span.plain ? this.bytes.toString("utf8", span.start + 1, span.end - 1) : JSON.parse(this.source(span));
+    return span.plain
+      ? this.of(span).bytes.toString("utf8", span.start + 1, span.end - 1)
+      : JSON.parse(this.source(span));
   }
 }
 

@@ -138,7 +138,8 @@ export class RowEncoder {
       return true;
     }
     windowKey.write(input, claims);
-    const hasTime = time.kind > Kind.Null && (moment.read(input, time) || moment.readEpoch(input, time));
+    const hasTime =
+      time.kind > Kind.Null && (moment.read(input.of(time), time) || moment.readEpoch(input.of(time), time));
     claims.int64(hasTime ? moment.epochMs : arrivalMs);
     return true;
   }

@@ -1,6 +1,7 @@
 import { ByteWriter } from "../../../dist/connector/engine/records/byte-writer.js";
 import { JsonInput } from "../../../dist/connector/engine/records/json-input.js";
 import { ObjectScanner } from "../../../dist/connector/engine/records/object-scanner.js";
+import { writeValue } from "../../../dist/scheduler/expressions/encode.js";
 import { compileExpression } from "../../../dist/scheduler/expressions/expression.js";
 
 export const NOW = "2024-03-10T12:30:45.5Z";
@@ -29,7 +30,8 @@ export function prepare(text, options = {}) {
 /** The JSON text that the expression writes. */
 export function written(text, record = {}, options = {}) {
   const out = new ByteWriter(4);
-  prepare(text, options).on(record).write(out);
+  const result = prepare(text, options).on(record).write(out);
+  if (typeof result === "number") writeValue(result, out);
   return out.written().toString();
 }
 

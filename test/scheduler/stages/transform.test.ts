@@ -74,6 +74,22 @@ test.for([
   },
 );
 
+test("a computed number is the same in a column of any type, and under another name", async (context) => {
+  const set = { f: "a * 1.1", s: "a * 1.1", d: "a / 4", i: "a * 2", old: "a * 1.1", z: "a * -0", w: "2 ** 60 + a" };
+  const { write, run, rows, give } = await filePipeline(context, {
+    pipeline: { transform: { set, rename: { old: "r" } } },
+  });
+  await give(
+    "(a Int32, f Float64, s String, d Decimal(9, 2), i Int32, r String, z Float32, w String) ENGINE = MergeTree ORDER BY a",
+  );
+  write("a.jsonl", lines({ a: -3 }, { a: 5 }));
+  await run();
+  expect(await rows("a, f, s, toString(d), i, r, toString(z), w")).toEqual([
+    [-3, -3 * 1.1, "-3.3000000000000003", "-0.75", -6, "-3.3000000000000003", "0", "1152921504606846973"],
+    [5, 5.5, "5.5", "1.25", 10, "5.5", "0", "1152921504606846981"],
+  ]);
+});
+
 test("a column of a given table cannot reach a field that the transform has taken away", async (context) => {
   const { write, run, rows, give } = await filePipeline(context, {
     pipeline: { transform: { drop: ["user.pin", "b"] } },

@@ -22,11 +22,13 @@ import {
 /** Writes any value, or the lack of one, as one column type. What does not fit becomes null, or the type's default. */
 export class ValueEncoder {
   readonly nullable: boolean;
+  private readonly isFloat: boolean;
   private readonly encode: Encode;
   private readonly empty = new ByteWriter(32);
 
   constructor(type: ColumnType, reading: Reading = "text", rules?: Rules) {
     this.nullable = type.nullable;
+    this.isFloat = type.kind === "float";
     const encode = encoderFor(type, reading, rules);
     this.encode = rules ? withRules(encode, type, rules) : encode;
     writeEmpty(type, this.empty);
@@ -39,12 +41,17 @@ export class ValueEncoder {
     }
     const start = out.length;
     if (this.nullable) out.byte(0);
-    const fit = this.encode(input, span, out);
+    const fit = this.encode(span.home === undefined ? input : this.inputAway(input, span), span, out);
     if (fit >= Fit.WrongKind) {
       out.length = start;
       this.writeEmpty(out);
     }
     return fit;
+  }
+
+  /** A float has no use for a number's text, which a computed one gets only when it is asked for. */
+  private inputAway(input: JsonInput, span: Span): JsonInput {
+    return this.isFloat && span.kind === Kind.Number ? input : input.of(span);
   }
 
   private writeEmpty(out: ByteWriter): void {
