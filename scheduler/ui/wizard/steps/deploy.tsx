@@ -64,7 +64,7 @@ function Settings() {
       <Beside>
         <Text {...number} label="Replicas" path={["replicas"]} placeholder="1" />
         {draft.sources.some(hasDedup) && (
-          <Text {...number} label="Dedup memory (MB)" path={["memory_mb"]} placeholder="A share of 210" />
+          <Text {...number} label="Dedup memory (MB)" path={["memory_mb"]} placeholder="A share of 180" />
         )}
         {draft.join && <Text {...number} label="Join memory (MB)" path={["join", "memory_mb"]} placeholder="256" />}
       </Beside>
