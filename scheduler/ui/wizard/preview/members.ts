@@ -22,9 +22,8 @@ export function membersOf(record = ""): Map<string, string> {
 }
 
 /** A dotted name is tried as a key first, then as a path. */
-export function valueIn(record: string | undefined, field: string): string | undefined {
-  if (!record?.startsWith("{")) return undefined;
-  const members = membersOf(record);
+export function valueIn(members: Map<string, string>, field: string): string | undefined {
   const [first, ...rest] = field.split(".");
-  return members.get(field) ?? (rest.length > 0 ? valueIn(members.get(first), rest.join(".")) : undefined);
+  const parent = rest.length > 0 ? members.get(first) : undefined;
+  return members.get(field) ?? (parent?.startsWith("{") ? valueIn(membersOf(parent), rest.join(".")) : undefined);
 }

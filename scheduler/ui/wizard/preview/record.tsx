@@ -1,7 +1,10 @@
+import { useState } from "preact/hooks";
+import { Button } from "../../parts/button.tsx";
 import { membersOf } from "./members.ts";
 import type { Stage } from "./samples.ts";
 
 const VALUE_LENGTH = 160;
+const MEMBERS_AT_FIRST = 24;
 const REASONS: Record<string, string> = {
   filtered: "Dropped: does not match the filter",
   unmatched: "No match in the sample",
@@ -21,9 +24,12 @@ interface RecordProps {
 }
 
 export function RecordView({ sighting: { position, record, dropped }, before, marksChanges }: RecordProps) {
+  const [showsAll, setShowsAll] = useState(false);
   const members = membersOf(record ?? before);
   const earlier = marksChanges && before ? membersOf(before) : members;
   const gone = [...earlier].filter(([name]) => !members.has(name));
+  const isChanged = (name: string) => earlier.get(name) !== members.get(name);
+  const shown = [...members].filter(([name], index) => showsAll || index < MEMBERS_AT_FIRST || isChanged(name));
   return (
     <li class={dropped ? "sample-record dropped" : "sample-record"}>
       <div class="row apart">
@@ -31,8 +37,8 @@ export function RecordView({ sighting: { position, record, dropped }, before, ma
         {dropped && <strong>{REASONS[dropped] ?? `Dropped: ${dropped}`.replace("Dropped: a dead", "Dead")}</strong>}
       </div>
       <div class="members mono">
-        {[...members].map(([name, value]) => {
-          const Mark = earlier.get(name) === value ? "span" : "ins";
+        {shown.map(([name, value]) => {
+          const Mark = isChanged(name) ? "ins" : "span";
           return (
             <Mark>
               <Member name={name} value={value} />
@@ -45,6 +51,11 @@ export function RecordView({ sighting: { position, record, dropped }, before, ma
           </del>
         ))}
       </div>
+      {(showsAll || shown.length < members.size) && (
+        <Button tone="quiet" isSmall onClick={() => setShowsAll(!showsAll)}>
+          {showsAll ? "Show fewer fields" : `Show all ${members.size} fields`}
+        </Button>
+      )}
     </li>
   );
 }

@@ -1,5 +1,5 @@
 import type { Source } from "../state/draft.ts";
-import { valueIn } from "./members.ts";
+import { membersOf, valueIn } from "./members.ts";
 import type { Streams } from "./requests.ts";
 
 export type Stage = Streams[number]["stages"][number];
@@ -7,17 +7,27 @@ export type Field = Stage["fields"][number] & { example?: string };
 
 export const passedIn = ({ records }: Stage) => records.filter(({ record }) => record !== undefined);
 
-const exampleIn = (stage: Stage, field: string) =>
-  stage.records.map(({ record }) => valueIn(record, field)).find((value) => value !== undefined && value !== "null");
+/** Each key that is typed draws the step again, and splitting large records for it would take a second. */
+const knownFields = new WeakMap<Stage, Field[]>();
+
+function fieldsIn(stage: Stage): Field[] {
+  const known = knownFields.get(stage);
+  if (known) return known;
+  const records = stage.records.map(({ record }) => membersOf(record));
+  const fields = stage.fields.map((field) => ({
+    ...field,
+    type: field.type.replace(/^Nullable\((.*)\)$/, "$1"),
+    example: records.map((members) => valueIn(members, field.name)).find((value) => value && value !== "null"),
+  }));
+  knownFields.set(stage, fields);
+  return fields;
+}
 
 /** The fields that come out of the streams' last stages, each once. */
 export function fieldsOf(streams: Streams = []): Field[] {
   const fields = new Map<string, Field>();
   for (const stage of streams.flatMap(({ stages }) => stages.findLast((one) => one.stage !== "row") ?? []))
-    for (const field of stage.fields.filter(({ name }) => !fields.has(name))) {
-      const type = field.type.replace(/^Nullable\((.*)\)$/, "$1");
-      fields.set(field.name, { ...field, type, example: exampleIn(stage, field.name) });
-    }
+    for (const field of fieldsIn(stage)) if (!fields.has(field.name)) fields.set(field.name, field);
   return [...fields.values()];
 }
 
