@@ -3,7 +3,8 @@ import { Button } from "../../parts/button.tsx";
 import { Checkbox, plainOptions, Radios, SelectInput } from "../controls/choice.tsx";
 import { TextInput } from "../controls/text.tsx";
 import type { Field } from "../preview/samples.ts";
-import { type Group, isGroup, isTextTest, NUMBER_PATTERN, OPERATORS, type Rule, takesValue } from "./conditions.ts";
+import { comparisonsFor, wordsFor } from "./comparisons.ts";
+import { type Group, isGroup, NUMBER_PATTERN, type Rule, takesValue } from "./conditions.ts";
 
 interface EditorProps<Member> {
   member: Member;
@@ -20,19 +21,13 @@ const JOINERS = [
   { value: "or", label: "Any (OR)" },
 ];
 
-const kindOfType = (type = ""): Rule["kind"] =>
-  /^(U?Int|Float|Decimal)/.test(type) ? "number" : type === "Bool" ? "boolean" : "text";
-
-const operatorsFor = (kind: Rule["kind"]) =>
-  Object.entries(OPERATORS).filter(([operator]) =>
-    kind === "boolean" ? /^[=!]=/.test(operator) : kind === "text" || !isTextTest(operator),
-  );
-
 function RuleEditor({ member: rule, fields, onChange, onRemove }: EditorProps<Rule>) {
+  const fieldNamed = (name: string) => fields.find((other) => other.name === name);
   function chooseField(name: string): void {
-    const field = fields.find((other) => other.name === name);
-    const kind = kindOfType(field?.type);
-    const kept = kind === rule.kind ? rule : { ...BLANK_RULE, value: kind === "boolean" ? "true" : "" };
+    const field = fieldNamed(name);
+    const { kind, operators } = comparisonsFor(field);
+    const fits = kind === rule.kind && operators.includes(rule.operator);
+    const kept = fits ? rule : { operator: operators[0], value: kind === "boolean" ? "true" : "" };
     onChange({ ...kept, field: name, kind, isNested: field?.is_nested });
   }
   const setValue = (value: string) => onChange({ ...rule, value });
@@ -52,7 +47,7 @@ function RuleEditor({ member: rule, fields, onChange, onRemove }: EditorProps<Ru
       <SelectInput
         label="Comparison"
         hidesLabel
-        options={operatorsFor(rule.kind)}
+        options={comparisonsFor(fieldNamed(rule.field)).operators.map((each) => [each, wordsFor(each, rule.kind)])}
         value={rule.operator}
         onChange={(operator) => onChange({ ...rule, operator: operator as Rule["operator"] })}
       />

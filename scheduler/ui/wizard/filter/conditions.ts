@@ -2,6 +2,7 @@ export interface Rule {
   field: string;
   /** Whether the dots in the field's name lead into objects. */
   isNested?: boolean;
+  /** Of its value, or of a list's items. */
   kind: "text" | "number" | "boolean";
   operator: keyof typeof OPERATORS;
   value: string;
@@ -24,6 +25,7 @@ export const OPERATORS = {
   contains: "contains",
   startsWith: "starts with",
   endsWith: "ends with",
+  includes: "includes",
   "!= nil": "has a value",
   "== nil": "has no value",
 };
@@ -57,6 +59,7 @@ function ruleClause(rule: Rule): Clause | undefined {
   const field = referenceTo(rule.field, rule.isNested);
   if (!takesValue(rule)) return { text: `${field} ${operator}` };
   if (isTextTest(operator)) return { text: `${field} ${operator} ${quoted(value)}` };
+  if (operator === "includes") return { text: `${literal(rule, value)} in ${field}` };
   if (operator === "in") {
     const items = value.split(",").map((item) => literal(rule, item.trim()));
     return { text: `${field} in [${items.join(", ")}]` };

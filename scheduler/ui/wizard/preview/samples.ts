@@ -33,8 +33,12 @@ export function fieldsOf(streams: Streams = []): Field[] {
 
 /** Those of a source's sample, and those that were added by hand. */
 export function sourceFields(source: Source, sample: Streams | undefined): (Field & { isAdded?: boolean })[] {
-  const seen = fieldsOf(sample);
-  const added = Object.entries(source.fields ?? {}).filter(([name]) => !seen.some((field) => field.name === name));
+  const given = new Map(Object.entries(source.fields ?? {}));
+  // A field that has only been null is of the type that it was given.
+  const seen = fieldsOf(sample).map((field) =>
+    field.example ? field : { ...field, type: given.get(field.name) ?? field.type },
+  );
+  const added = [...given].filter(([name]) => !seen.some((field) => field.name === name));
   return [...seen, ...added.map(([name, type]) => ({ name, type, is_nested: false, isAdded: true }))];
 }
 

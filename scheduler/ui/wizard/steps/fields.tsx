@@ -35,7 +35,10 @@ function joinedName(draft: Draft, source: Source, field: string, samples: Stream
   return `${draft.join?.right.prefix ?? (isTaken ? `${source.name}_` : "")}${field}`;
 }
 
-const detected = ({ type, is_nested }: Field): Option => ["", is_nested ? "Inside its parent" : `${type} (detected)`];
+function detected({ type, is_nested, example }: Field): Option {
+  if (is_nested) return ["", "Inside its parent"];
+  return ["", example ? `${type} (detected)` : "Detect from its first value"];
+}
 
 function SourceFields({ index, samples }: { index: number; samples: Streams[] }) {
   const { draft, set } = useEditor();
@@ -58,7 +61,7 @@ function SourceFields({ index, samples }: { index: number; samples: Streams[] })
             <FieldRow
               key={name}
               name={name}
-              detail={isAdded ? "Not in the sample" : field.example}
+              detail={isAdded ? "Not in the sample" : (field.example ?? "null")}
               isRemoved={isGone}
               onPress={press}
             >
