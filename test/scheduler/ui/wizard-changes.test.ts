@@ -35,3 +35,25 @@ test("a condition suits a list, an object, and a field that has only been null",
   await control("Value").fill("5");
   await sees("discount == 5");
 });
+
+test("another topic gets its own guess at a key, and a chosen key that it lacks is pointed out", async (context) => {
+  const { left, right, serve } = await joinPipeline(context);
+  await left.send([{ id: 1, sku: "a" }]);
+  await right.send([{ event_id: 1, id: 7 }]);
+  const { page, control, press, next, sees } = await wizardAtFields(context, await serve(), left);
+  const key = () => page.locator(".key-fields label:has(:checked)").allTextContents();
+  async function changeTo({ name }) {
+    await press("Topic");
+    await control("Topic").selectOption(name);
+    await expect.poll(() => page.getByRole("button", { name: "Dedup" }).isDisabled()).toBe(true);
+    await next("Check the fields");
+    await next("Drop duplicates");
+  }
+  await next("Drop duplicates");
+  await expect.poll(key).toEqual(["id"]);
+  await changeTo(right);
+  await expect.poll(key).toEqual(["event_id"]);
+  await control("id").check();
+  await changeTo(left);
+  await sees("No sample record has event_id.");
+});

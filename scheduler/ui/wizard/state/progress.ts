@@ -18,6 +18,8 @@ export interface Progress {
   pasted: Record<string, string>;
   /** By a source's index, its filter as conditions and as typed, and which of the two counts. */
   builders: Record<number, { group: Group; typed?: string; isTyped: boolean }>;
+  /** By their paths, the keys that the wizard has guessed. One that still stands is guessed again for another topic. */
+  guesses?: Record<string, string[] | undefined>;
   sharesCluster?: boolean;
   usesExistingTable?: boolean;
   /** No other is contacted unasked: an address that is half typed must not be sent the password. */

@@ -1,11 +1,14 @@
 import { useMemo, useState } from "preact/hooks";
+import { kindOf } from "../kinds/kinds.ts";
 import { withSuggestedNames } from "../kinds/names.ts";
-import { isSame, tidied } from "./draft.ts";
+import { type Draft, isSame, tidied } from "./draft.ts";
 import { withValue } from "./paths.ts";
 import type { Editor, Progress } from "./progress.ts";
 
 /** By the name of the pipeline that is edited. It outlasts a visit to another page, and holds passwords, so it is never stored. */
 export const unfinished = new Map<string | undefined, Progress>();
+
+const subjectsOf = ({ sources }: Draft) => sources.map((source) => kindOf(source).subjectOf(source));
 
 export function useProgress(editing: string | undefined, initial: Progress): Editor {
   // Several changes may follow each other before the next render.
@@ -23,8 +26,12 @@ export function useProgress(editing: string | undefined, initial: Progress): Edi
     isEditing: editing !== undefined,
     update,
     set(path, value) {
-      const draft = withValue(latest.progress.draft, path, value);
-      update({ draft: editing ? draft : withSuggestedNames(draft) });
+      const { draft: before, step, furthestStep } = latest.progress;
+      const draft = withValue(before, path, value);
+      if (editing) return update({ draft });
+      // The later steps were checked against other records, so none may be jumped over.
+      const readsAnother = !isSame(subjectsOf(draft), subjectsOf(before));
+      update({ draft: withSuggestedNames(draft), furthestStep: readsAnother ? step : furthestStep });
     },
   };
 }

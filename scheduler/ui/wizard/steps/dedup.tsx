@@ -7,7 +7,8 @@ import { kindOf } from "../kinds/kinds.ts";
 import { Preview } from "../preview/preview.tsx";
 import { loadOutcome, useOutcome, useSamples } from "../preview/requests.ts";
 import { namesOf, sourceFields } from "../preview/samples.ts";
-import { hasDedup, listOf, sideOf } from "../state/draft.ts";
+import { hasDedup, isSame, listOf, sideOf } from "../state/draft.ts";
+import { type Path, valueAt } from "../state/paths.ts";
 import { type Editor, refusal, useEditor } from "../state/progress.ts";
 import { Frame } from "./frame.tsx";
 import { suggestDedupKey, suggestJoinKeys } from "./suggested-keys.ts";
@@ -30,7 +31,8 @@ function Dedup({ index, fields }: { index: number; fields: string[] }) {
       <KeyPicker
         label="Dedup key"
         path={at("key")}
-        fields={source.kafka ? [...fields, "_kafka.key"] : fields}
+        fields={fields}
+        metaFields={source.kafka ? ["_kafka.key"] : []}
         hint={isOff ? "With no key, every record is kept." : "Records that agree in all of these are the same event."}
       />
       <Beside>
@@ -46,16 +48,25 @@ function Dedup({ index, fields }: { index: number; fields: string[] }) {
   );
 }
 
-/** Fills in a first guess, once: a source that has been here has a window. */
-function suggest({ draft: { sources, join }, isEditing, set }: Editor, fields: string[][]): void {
-  for (const [index, source] of sources.entries()) {
-    if (source.dedup) continue;
-    const key = kindOf(source).isContinuous && !isEditing && !join && suggestDedupKey(source.name, fields[index]);
-    set(["sources", index, "dedup"], { key: key ? [key] : undefined, window: "1h" });
+/** Fills in the keys that the user has neither chosen nor cleared. */
+function suggest({ draft, guesses = {}, isEditing, set, update }: Editor, fields: string[][]): void {
+  const { sources, join } = draft;
+  for (const [index, { dedup }] of sources.entries()) if (!dedup) set(["sources", index, "dedup"], { window: "1h" });
+  if (isEditing) return;
+  const made = { ...guesses };
+  function guess(path: Path, field: string | undefined): void {
+    const id = path.join(".");
+    if (!isSame(valueAt(draft, path), guesses[id])) return;
+    made[id] = field ? [field] : undefined;
+    set(path, made[id]);
   }
-  if (!join || join.left.key || join.right.key) return;
-  const keys = suggestJoinKeys(fields[0], sources[1].name, fields[1]);
-  for (const [index, key] of (keys ?? []).entries()) set(["join", index === 0 ? "left" : "right", "key"], [key]);
+  if (join) {
+    const [left, right] = suggestJoinKeys(fields[0], sources[1].name, fields[1]) ?? [];
+    guess(["join", "left", "key"], left);
+    guess(["join", "right", "key"], right);
+  } else if (kindOf(sources[0]).isContinuous)
+    guess(["sources", 0, "dedup", "key"], suggestDedupKey(sources[0].name, fields[0]));
+  update({ guesses: made });
 }
 
 function check(editor: Editor) {
