@@ -57,3 +57,37 @@ test("another topic gets its own guess at a key, and a chosen key that it lacks 
   await changeTo(left);
   await sees("No sample record has event_id.");
 });
+
+test("a removed right field stays removed under a prefix, and a new name may begin with its name", async (context) => {
+  const { left, right, serve } = await joinPipeline(context);
+  await right.send([{ id: 1, pin: "1234", city: "Oslo" }]);
+  await left.send([{ id: 1, total: 5 }]);
+  const { control, press, next, pick, group, sees, preview } = await openWizard(context, await serve());
+  await pick("Kafka join");
+  await control("Brokers").fill(left.broker);
+  await press("Connect");
+  await control("Topic", group("Left side")).selectOption(left.name);
+  await control("Topic", group("Right side")).selectOption(right.name);
+  await next("Check the fields");
+  await press("Remove pin");
+  await next("Join the topics");
+  for (const side of ["Left side", "Right side"]) await control("id", group(side)).first().check();
+  await control("Prefix for right fields").pressSequentially("u_");
+  await next("Keep only some records");
+  await next("Reshape the records", "Skip");
+  await preview.locator("del", { hasText: "u_pin" }).waitFor();
+  await control("Rename total to").pressSequentially("u_pins");
+  await sees("u_pins 5", preview);
+});
+
+test("a field that a saved pipeline selects is still selected under a new name", async (context) => {
+  const { topic, serve, file } = await kafkaPipeline(context);
+  await topic.send([{ id: 1, total: 5, note: "x" }]);
+  const server = await serve(file({ pipeline: { schedule: "manual", transform: { select: ["id", "total"] } } }));
+  const { control, next, sees, preview } = await openWizard(context, server, "pipelines/events/wizard");
+  await next("Reshape the records", "Transform");
+  await control("Rename total to").pressSequentially("id_sum");
+  await sees("id_sum 5", preview);
+  await next("Where should the rows go?", "Clear and skip");
+  await sees("id 1total 5", preview);
+});

@@ -16,3 +16,11 @@ export function withRemoval(transform: Transform = {}, field: string, removes: b
   const names = removes === (list === "drop") ? [...others, field] : others;
   return withValue({ ...transform, [list]: names }, ["rename", field], undefined);
 }
+
+/** The transform with a field's new name, or with none. `select` comes after `rename`, so it has to follow. */
+export function withRename(transform: Transform = {}, field: string, to: string): Transform {
+  const renamed = withValue(transform, ["rename", field], to || undefined);
+  const kept = listOf(transform.select);
+  const index = kept.indexOf(newName(transform, field));
+  return index < 0 ? renamed : { ...renamed, select: kept.with(index, to || field) };
+}

@@ -2,15 +2,16 @@ import { useLayoutEffect } from "preact/hooks";
 import { type Option, plainOptions, Select } from "../controls/choice.tsx";
 import { KeyPicker } from "../controls/key-picker.tsx";
 import { Beside, EachSource, More, Section } from "../controls/layout.tsx";
-import { Duration, Text } from "../controls/text.tsx";
+import { Duration, TextInput } from "../controls/text.tsx";
 import { kindOf } from "../kinds/kinds.ts";
 import { Preview } from "../preview/preview.tsx";
-import { loadOutcome, useOutcome, useSamples } from "../preview/requests.ts";
+import { loadOutcome, type Streams, useOutcome, useSamples } from "../preview/requests.ts";
 import { namesOf, sourceFields } from "../preview/samples.ts";
 import { hasDedup, isSame, listOf, sideOf } from "../state/draft.ts";
 import { type Path, valueAt } from "../state/paths.ts";
 import { type Editor, refusal, useEditor } from "../state/progress.ts";
 import { Frame } from "./frame.tsx";
+import { transformFor } from "./joined-names.ts";
 import { suggestDedupKey, suggestJoinKeys } from "./suggested-keys.ts";
 
 const JOIN_TYPES: Option[] = [
@@ -45,6 +46,20 @@ function Dedup({ index, fields }: { index: number; fields: string[] }) {
         />
       </Beside>
     </>
+  );
+}
+
+function Prefix({ samples }: { samples: Streams[] }) {
+  const { draft, set } = useEditor();
+  const path = ["join", "right", "prefix"];
+  function change(text: string): void {
+    const prefix = text || undefined;
+    set(["transform"], transformFor(prefix, draft, samples));
+    set(path, prefix);
+  }
+  const value = draft.join?.right.prefix ?? "";
+  return (
+    <TextInput label="Prefix for right fields" path={path} placeholder="None" isCode value={value} onInput={change} />
   );
 }
 
@@ -121,7 +136,7 @@ export function DedupStep() {
       <Section title="The result">
         <Beside>
           <Select label="If an event finds no match" path={["join", "type"]} options={JOIN_TYPES} />
-          <Text label="Prefix for right fields" path={["join", "right", "prefix"]} placeholder="None" isCode />
+          {samples && <Prefix samples={samples} />}
         </Beside>
       </Section>
     </Frame>

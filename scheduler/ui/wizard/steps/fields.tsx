@@ -4,11 +4,11 @@ import { FieldRow, FieldRows } from "../controls/field-row.tsx";
 import { EachSource, Waiting } from "../controls/layout.tsx";
 import { Preview } from "../preview/preview.tsx";
 import { loadSamples, type Streams, useSamples } from "../preview/requests.ts";
-import { type Field, fieldsOf, namesOf, sourceFields } from "../preview/samples.ts";
-import { type Draft, type Source, sideOf } from "../state/draft.ts";
+import { type Field, fieldsOf, sourceFields } from "../preview/samples.ts";
 import { useEditor } from "../state/progress.ts";
 import { isRemoved, withRemoval } from "../state/removal.ts";
 import { Frame } from "./frame.tsx";
+import { joinedName } from "./joined-names.ts";
 
 const TYPES: Option[] = Object.entries({
   String: "text",
@@ -26,14 +26,6 @@ const TYPES: Option[] = Object.entries({
   "Array(String)": "list",
   "Map(String, String)": "object",
 }).map(([type, meaning]) => [type, `${type}: ${meaning}`]);
-
-/** The transform comes after the join, which may have renamed a field of the right side. */
-function joinedName(draft: Draft, source: Source, field: string, samples: Streams[]): string {
-  if (sideOf(draft, source) !== "right") return field;
-  const left = draft.sources.findIndex((other) => other !== source);
-  const isTaken = namesOf(sourceFields(draft.sources[left], samples[left])).includes(field.split(".")[0]);
-  return `${draft.join?.right.prefix ?? (isTaken ? `${source.name}_` : "")}${field}`;
-}
 
 function detected({ type, is_nested, example }: Field): Option {
   if (is_nested) return ["", "Inside its parent"];

@@ -4,15 +4,15 @@ import { Button } from "../../parts/button.tsx";
 import { Adder } from "../controls/adder.tsx";
 import { FieldRow, FieldRows } from "../controls/field-row.tsx";
 import { Section } from "../controls/layout.tsx";
-import { KEEPING_EMPTY, Text } from "../controls/text.tsx";
+import { KEEPING_EMPTY, Text, TextInput } from "../controls/text.tsx";
 import { referenceTo } from "../filter/conditions.ts";
 import { Preview } from "../preview/preview.tsx";
 import { loadOutcome, useOutcome } from "../preview/requests.ts";
 import { type Field, fieldsOf, namesOf } from "../preview/samples.ts";
 import { isEmpty, listOf, tidied } from "../state/draft.ts";
-import { valueAt } from "../state/paths.ts";
+import { valueAt, withValue } from "../state/paths.ts";
 import { useEditor } from "../state/progress.ts";
-import { isRemoved, withRemoval } from "../state/removal.ts";
+import { isRemoved, withRemoval, withRename } from "../state/removal.ts";
 import { Frame } from "./frame.tsx";
 
 function Incoming({ fields }: { fields: Field[] }) {
@@ -27,7 +27,8 @@ function Incoming({ fields }: { fields: Field[] }) {
       {[...names].map((name) => {
         const path = ["transform", "rename", name];
         const isGone = isRemoved(transform, name);
-        const restores = isGone || valueAt(draft, path) !== undefined;
+        const to = valueAt(draft, path) as string | undefined;
+        const restores = isGone || to !== undefined;
         return (
           <FieldRow
             key={name}
@@ -37,13 +38,16 @@ function Incoming({ fields }: { fields: Field[] }) {
             restores={restores}
             onPress={() => set(["transform"], withRemoval(transform, name, !restores))}
           >
-            <Text
+            <TextInput
               label={`Rename ${name} to`}
               hidesLabel
               path={path}
               placeholder={isGone ? undefined : "No change"}
-              disabled={isGone}
+              // A name that is being typed may pass through that of a removed field.
+              disabled={isGone && to === undefined}
               isCode
+              value={to ?? ""}
+              onInput={(typed) => set(["transform"], withRename(transform, name, typed))}
             />
           </FieldRow>
         );
@@ -102,7 +106,9 @@ export function TransformStep() {
   const { transform } = tidied(draft);
   // Skipping keeps the removals, which may have been made with the fields.
   function clear(): void {
-    for (const key of ["set", "rename"]) set(["transform", key], undefined);
+    const renamed = Object.keys(transform?.rename ?? {});
+    const restored = renamed.reduce((last, field) => withRename(last, field, ""), transform);
+    set(["transform"], withValue(restored, ["set"], undefined));
   }
   return (
     <Frame
