@@ -1,21 +1,31 @@
 import { FileCode2, FileUp } from "lucide-preact";
+import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
-import type { ReplyOf } from "../../../spec/api/routes.ts";
 import { api } from "../api.ts";
 import { Blank } from "../parts/blank.tsx";
 import { Button } from "../parts/button.tsx";
 import { Failure, Message, Notice } from "../parts/notice.tsx";
 import { goTo } from "../place.ts";
 import { useLoaded } from "../requests.ts";
+import { unsavedWork, useUnsaved } from "../unsaved.ts";
 import { counted } from "./format.tsx";
 import { YamlEditor } from "./yaml-editor.tsx";
 
-async function deploy(yaml: string) {
-  const { name } = await api("POST /pipelines", { body: yaml });
-  goTo("pipelines", name);
+interface Work {
+  file: string;
+  resume: boolean;
+  edited?: string;
 }
 
-function Imported({ result: { yaml, warnings } }: { result: ReplyOf<"importPipeline"> }) {
+const NOTHING: Work = { file: "", resume: false };
+const unfinished = unsavedWork<"import", Work>();
+const RESUME = "Resume where GlassFlow stopped";
+
+/** The warnings are the command's, which has a flag where this page has a checkbox. */
+const forThePage = (warning: string) =>
+  warning.replace("Import with --resume", `Tick "${RESUME}"`).replace("--resume", "Resuming");
+
+function Imported({ warnings, children }: { warnings: string[]; children: ComponentChildren }) {
   return (
     <section class="card stack">
       <h2 class="row page-head">Weir pipeline</h2>
@@ -25,13 +35,13 @@ function Imported({ result: { yaml, warnings } }: { result: ReplyOf<"importPipel
           <ul>
             {warnings.map((warning) => (
               <li>
-                <Message text={warning} />
+                <Message text={forThePage(warning)} />
               </li>
             ))}
           </ul>
         </Notice>
       )}
-      <YamlEditor key={yaml} initial={yaml} verb="Deploy" save={deploy} />
+      {children}
     </section>
   );
 }
@@ -71,9 +81,18 @@ function FileText({ text, onChange }: { text: string; onChange(text: string): vo
 }
 
 export function ImportPage() {
-  const [file, setFile] = useState("");
-  const [resume, setResume] = useState(false);
-  const { value, error } = useLoaded(
+  const [work = NOTHING, keep] = useUnsaved(unfinished, "import");
+  const { file, resume, edited } = work;
+  function change(changes: Partial<Work>): void {
+    const changed = { ...work, ...changes };
+    keep(changed.file || changed.resume ? changed : undefined);
+  }
+  async function deploy(yaml: string) {
+    const { name } = await api("POST /pipelines", { body: yaml });
+    keep(undefined);
+    goTo("pipelines", name);
+  }
+  const { value, error, isLoading } = useLoaded(
     async (signal) => (file.trim() ? api("POST /import", { body: { file, resume }, signal }) : undefined),
     [file, resume],
     { afterMs: 200 },
@@ -85,25 +104,39 @@ export function ImportPage() {
         <p class="muted">Turn a V2 or V3 pipeline into a Weir one. Nothing is saved until you deploy.</p>
       </div>
       <div class="import-panes">
-        <section class="card stack">
-          <FileText text={file} onChange={setFile} />
+        <fieldset class="card stack" aria-label="What to import" disabled={edited !== undefined}>
+          <FileText text={file} onChange={(text) => change({ file: text })} />
           <label class="ticked">
-            <input type="checkbox" checked={resume} onChange={(event) => setResume(event.currentTarget.checked)} />
+            <input
+              type="checkbox"
+              checked={resume}
+              onChange={(event) => change({ resume: event.currentTarget.checked })}
+            />
             <span>
-              Resume where GlassFlow stopped
-              <small>
-                Starts at its consumer group's offsets, as <code>--resume</code> does.
-              </small>
+              {RESUME}
+              <small>Starts at its consumer group's offsets.</small>
             </span>
           </label>
-        </section>
+          {edited !== undefined && (
+            <Notice level="info">A change here would replace your edits. To make one, press "Discard edits".</Notice>
+          )}
+        </fieldset>
         {error ? (
           <section class="card stack">
             <h2 class="row page-head">This file cannot be imported</h2>
             <Failure error={error} />
           </section>
         ) : value ? (
-          <Imported result={value} />
+          <Imported warnings={value.warnings}>
+            <YamlEditor
+              original={value.yaml}
+              edited={edited}
+              onEdit={(text) => change({ edited: text })}
+              isStale={isLoading}
+              verb="Deploy"
+              save={deploy}
+            />
+          </Imported>
         ) : (
           <Blank icon={FileCode2} title="The Weir pipeline appears here">
             You can edit it, check its connections and deploy it.

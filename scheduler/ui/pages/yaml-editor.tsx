@@ -1,4 +1,4 @@
-import { Stethoscope } from "lucide-preact";
+import { Stethoscope, Undo2 } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { ReplyOf } from "../../../spec/api/routes.ts";
 import { api } from "../api.ts";
@@ -19,14 +19,19 @@ function CheckReport({ report: { ok, findings, ddl } }: { report: ReplyOf<"check
 }
 
 interface EditorProps {
-  initial: string;
+  original: string;
+  /** Undefined while the text is the original. */
+  edited: string | undefined;
+  onEdit(edited: string | undefined): void;
+  /** Whether another original is on its way. */
+  isStale: boolean;
   /** The words on the button that calls `save`. */
   verb: string;
   save(yaml: string): Promise<unknown>;
 }
 
-export function YamlEditor({ initial, verb, save }: EditorProps) {
-  const [yaml, setYaml] = useState(initial);
+export function YamlEditor({ original, edited, onEdit, isStale, verb, save }: EditorProps) {
+  const yaml = edited ?? original;
   const [checked, setChecked] = useState<{ yaml: string; report?: ReplyOf<"check"> }>();
   const checking = useAction();
   const saving = useAction();
@@ -46,15 +51,21 @@ export function YamlEditor({ initial, verb, save }: EditorProps) {
         aria-label="Pipeline YAML"
         spellcheck={false}
         value={yaml}
-        onInput={(event) => setYaml(event.currentTarget.value)}
+        readOnly={isStale || saving.isBusy}
+        onInput={({ currentTarget: { value } }) => onEdit(value === original ? undefined : value)}
       />
       <div class="row">
-        <Button tone="primary" isBusy={saving.isBusy} onClick={submit}>
+        <Button tone="primary" isBusy={isStale || saving.isBusy} onClick={submit}>
           {verb}
         </Button>
         <Button icon={Stethoscope} isBusy={checking.isBusy} onClick={check}>
           Check
         </Button>
+        {edited !== undefined && (
+          <Button tone="quiet" icon={Undo2} onClick={() => onEdit(undefined)}>
+            Discard edits
+          </Button>
+        )}
       </div>
       <Failure error={saving.error ?? checking.error} />
       {checked?.report && checked.yaml === yaml && <CheckReport report={checked.report} />}

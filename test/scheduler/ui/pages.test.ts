@@ -52,6 +52,9 @@ test("a stream's counts show at each stage, and its dead letters can be read, di
   const yaml = await editor.inputValue();
   expect(yaml).not.toContain(inject("connection").password);
   await editor.fill(yaml.replace("amount: int", "amount: string"));
+  await follow(page, "Runs");
+  await follow(page, "Definition");
+  await shows(page, "Version 1, with unsaved edits");
   await press(page, "Save");
   await shows(page, "Saved as version 2.");
   await follow(page, "Dead letters");
@@ -159,6 +162,17 @@ test("with the token, a GlassFlow file is imported and deployed, and an outage s
   });
   await topic.send([{ id: "a" }, { id: "a" }, { id: "b" }]);
   await page.locator("input[type=file]").setInputFiles(scratchFile(file));
+  await shows(page, 'Tick "Resume where GlassFlow stopped" to start from');
+  const editor = page.getByLabel("Pipeline YAML");
+  const resume = page.getByRole("checkbox", { name: "Resume where" });
+  await editor.fill("name: mine");
+  await follow(page, "Pipelines");
+  await shows(page, "Make your first pipeline");
+  await page.goBack();
+  expect(await editor.inputValue()).toBe("name: mine");
+  expect(await resume.isDisabled()).toBe(true);
+  await press(page, "Discard edits");
+  await expect.poll(() => resume.isDisabled()).toBe(false);
   await press(page, "Check");
   await shows(page, "The check passed");
   await expectUsable(page);

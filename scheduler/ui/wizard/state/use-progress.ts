@@ -1,12 +1,13 @@
 import { useMemo, useState } from "preact/hooks";
+import { unsavedWork } from "../../unsaved.ts";
 import { kindOf } from "../kinds/kinds.ts";
 import { withSuggestedNames } from "../kinds/names.ts";
 import { type Draft, isSame, tidied } from "./draft.ts";
 import { withValue } from "./paths.ts";
 import type { Editor, Progress } from "./progress.ts";
 
-/** By the name of the pipeline that is edited. It outlasts a visit to another page, and holds passwords, so it is never stored. */
-export const unfinished = new Map<string | undefined, Progress>();
+/** By the name of the pipeline that is edited. */
+export const unfinished = unsavedWork<string | undefined, Progress>();
 
 const subjectsOf = ({ sources }: Draft) => sources.map((source) => kindOf(source).subjectOf(source));
 
