@@ -83,6 +83,10 @@ test("a pipeline that needs attention comes first, and can be approved, paused, 
   const page = await openPage(context, `${url}#/pipelines/events`);
   await press(page, "Sync now");
   await shows(page, "The sync is done: 1 read, 1 written.");
+  await page.reload();
+  await page.getByRole("figure").first().waitFor();
+  expect(await page.getByRole("figure").getByRole("heading").allTextContents()).toEqual(["Rate"]);
+  expect(await page.getByText("No records in this time").count()).toBe(0);
   pipeline.write("2.jsonl", '{"id":2,"colour":"red"}\n');
   await press(page, "Sync now");
   await shows(page, "Paused until you approve");

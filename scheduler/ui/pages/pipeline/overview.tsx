@@ -4,6 +4,7 @@ import { api } from "../../api.ts";
 import { LoadState } from "../../parts/blank.tsx";
 import { useLoaded } from "../../requests.ts";
 import { percent, rate, whole } from "../format.tsx";
+import type { Summary } from "../health.ts";
 import { Chart } from "./chart.tsx";
 import { Flow } from "./flow.tsx";
 import { Tables } from "./tables.tsx";
@@ -19,42 +20,51 @@ const SPANS: [Span, string][] = [
   ["24h", "24 hours"],
 ];
 
+const NOT_YET = "The latest records are not charted yet";
+
 /** The last step is not over, and would show as a fall. */
 const finishedSteps = ({ points }: History) => points.slice(0, -1);
 
-function Charts({ history }: { history: History }) {
+function Charts({ history, pipeline }: { history: History; pipeline: Summary }) {
   const steps = finishedSteps(history);
   const times = useMemo(() => steps.map(({ at }) => Date.parse(at) / 1000), [history]);
   const perSecond = (count: "read" | "written") => steps.map((step) => step[count] / history.step_seconds);
   const lags = steps.map(({ lag }) => lag);
   const shares = steps.map(({ read, duplicates }) => read && (100 * duplicates) / read);
+  const unfinished = history.points.at(-1);
+  const hasLag = pipeline.sources.some(({ kind }) => kind === "kafka") || lags.some((lag) => lag !== null);
+  const hasDuplicates = pipeline.stages.includes("dedup") || shares.some(Boolean);
   return (
     <div class="charts">
       <Chart
         title="Rate"
         times={times}
         format={rate}
-        whenFlat="No records in this time"
+        whenFlat={unfinished?.read ? NOT_YET : "No records in this time"}
         lines={[
           { label: "Read", colour: "--muted", isDashed: true, values: perSecond("read") },
           { label: "Written", colour: "--accent", values: perSecond("written") },
         ]}
       />
-      <Chart
-        title="Lag"
-        times={times}
-        format={whole}
-        whenFlat={lags.includes(0) ? "No lag in this time" : "Not known for this time"}
-        lines={[{ label: "Records behind", colour: "--chart-lag", values: lags }]}
-      />
-      <Chart
-        title="Duplicates"
-        times={times}
-        format={(share) => percent(share / 100)}
-        unit="%"
-        whenFlat="No duplicates in this time"
-        lines={[{ label: "Of the records read", colour: "--chart-duplicates", values: shares }]}
-      />
+      {hasLag && (
+        <Chart
+          title="Lag"
+          times={times}
+          format={whole}
+          whenFlat={lags.includes(0) ? "No lag in this time" : "Not known for this time"}
+          lines={[{ label: "Records behind", colour: "--chart-lag", values: lags }]}
+        />
+      )}
+      {hasDuplicates && (
+        <Chart
+          title="Duplicates"
+          times={times}
+          format={(share) => percent(share / 100)}
+          unit="%"
+          whenFlat={unfinished?.duplicates ? NOT_YET : "No duplicates in this time"}
+          lines={[{ label: "Of the records read", colour: "--chart-duplicates", values: shares }]}
+        />
+      )}
     </div>
   );
 }
@@ -86,7 +96,7 @@ export function Overview({ pipeline }: TabProps) {
           </fieldset>
         </div>
         <LoadState of={history} />
-        {history.value && <Charts history={history.value} />}
+        {history.value && <Charts history={history.value} pipeline={pipeline} />}
       </section>
       <Tables name={name} insertRate={history.value && insertRateIn(history.value)} />
     </>
