@@ -21,9 +21,9 @@ const NOTHING: Work = { file: "", resume: false };
 const unfinished = unsavedWork<"import", Work>();
 const RESUME = "Resume where GlassFlow stopped";
 
-/** The warnings are the command's, which has a flag where this page has a checkbox. */
-const forThePage = (warning: string) =>
-  warning.replace("Import with --resume", `Tick "${RESUME}"`).replace("--resume", "Resuming");
+/** The words are the command's, which has a flag where this page has a checkbox. */
+const forThePage = (text: string) =>
+  text.replace("Import with --resume", `Tick "${RESUME}"`).replace(/^--resume/, "Resuming");
 
 function Imported({ warnings, children }: { warnings: string[]; children: ComponentChildren }) {
   return (
@@ -129,7 +129,7 @@ export function ImportPage() {
         ) : value ? (
           <Imported warnings={value.warnings}>
             <YamlEditor
-              original={value.yaml}
+              original={forThePage(value.yaml)}
               edited={edited}
               onEdit={(text) => change({ edited: text })}
               isStale={isLoading}

@@ -169,6 +169,7 @@ test("with the token, a GlassFlow file is imported and deployed, and an outage s
   await shows(page, 'Tick "Resume where GlassFlow stopped" to start from');
   const editor = page.getByLabel("Pipeline YAML");
   const resume = page.getByRole("checkbox", { name: "Resume where" });
+  expect(await editor.inputValue()).not.toContain("--resume");
   await editor.fill("name: mine");
   await follow(page, "Pipelines");
   await shows(page, "Make your first pipeline");

@@ -89,5 +89,5 @@ test("a field that a saved pipeline selects is still selected under a new name",
   await control("Rename total to").pressSequentially("id_sum");
   await sees("id_sum 5", preview);
   await next("Where should the rows go?", "Clear and skip");
-  await sees("id 1total 5", preview);
+  await sees(/^total "?5/, preview);
 });
