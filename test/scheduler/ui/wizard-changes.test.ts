@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { joinPipeline, kafkaPipeline } from "../../support/scheduler.ts";
+import { postgresPipeline } from "../sources/postgres-pipeline.ts";
 import { openWizard } from "./wizard-page.ts";
 
 async function wizardAtFields(context, server, topic) {
@@ -90,4 +91,17 @@ test("a field that a saved pipeline selects is still selected under a new name",
   await sees("id_sum 5", preview);
   await next("Where should the rows go?", "Clear and skip");
   await sees(/^total "?5/, preview);
+});
+
+test("a column of nulls is not said to be text, and a filter over several tables is warned of", async (context) => {
+  const { serve, file } = await postgresPipeline(
+    context,
+    "create table items (price int); insert into items values (null); create table other (id int)",
+  );
+  const server = await serve(file({ pipeline: { schedule: "manual" } }));
+  const { control, next, sees } = await openWizard(context, server, "pipelines/events/wizard");
+  await next("Check the fields", "Fields");
+  expect(await control("Type of price").locator(":checked").textContent()).toBe("Automatic");
+  await next("Keep only some records", "Filter");
+  await sees("The filter applies to every table");
 });

@@ -29,7 +29,8 @@ const TYPES: Option[] = Object.entries({
 
 function detected({ type, is_nested, example }: Field): Option {
   if (is_nested) return ["", "Inside its parent"];
-  return ["", example ? `${type} (detected)` : "Detect from its first value"];
+  // With no value to go by the preview says String, which need not be the column's type.
+  return ["", example ? `${type} (detected)` : "Automatic"];
 }
 
 function SourceFields({ index, samples }: { index: number; samples: Streams[] }) {
@@ -53,7 +54,7 @@ function SourceFields({ index, samples }: { index: number; samples: Streams[] })
             <FieldRow
               key={name}
               name={name}
-              detail={isAdded ? "Not in the sample" : (field.example ?? "null")}
+              detail={isAdded ? "Not in the sample" : (field.example ?? "No value in the sample")}
               isRemoved={isGone}
               onPress={press}
             >

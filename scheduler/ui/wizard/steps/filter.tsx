@@ -1,4 +1,5 @@
 import { CodeBlock } from "../../parts/code-block.tsx";
+import { Notice } from "../../parts/notice.tsx";
 import { Radios } from "../controls/choice.tsx";
 import { useNote } from "../controls/labelled.tsx";
 import { EachSource } from "../controls/layout.tsx";
@@ -78,6 +79,12 @@ export function FilterStep() {
       liveError={outcome.error}
       aside={<Preview streams={outcome} focus={["filter"]} />}
     >
+      {samples?.some((streams) => streams.length > 1) && (
+        <Notice level="warning">
+          The filter applies to every table of its source. A condition on a field that a table lacks may drop all of
+          that table's rows.
+        </Notice>
+      )}
       <EachSource>
         {(source, index) => <SourceFilter index={index} fields={sourceFields(source, samples?.[index])} />}
       </EachSource>
