@@ -49,6 +49,7 @@ const page = {
 export default [
   program("connector", native),
   program("scheduler", [...native, ...schedulerOnly], {
+    "kerberos-process": "dist/scheduler/sources/kafka/security/kerberos-process.js",
     "embedded-process": "dist/connector/engine/clickhouse/embedded-process.js",
   }),
   page,

@@ -1,6 +1,6 @@
 // GlassFlow's pipeline files. The schemas keep the files' shape and strip unknown keys, so those can be named afterwards.
 import { z } from "zod";
-import { lowerCased } from "./kafka.ts";
+import { lowerCased } from "./parse.ts";
 import { choice } from "./sources.ts";
 import { expressionSchema } from "./stages.ts";
 

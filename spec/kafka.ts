@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { formatShape } from "./formats.ts";
-
-const pem = (what: string) => z.string().includes("-----BEGIN ", `must be the text of a PEM ${what}, not a path`);
-export const lowerCased = (value: unknown) => (typeof value === "string" ? value.trim().toLowerCase() : value);
+import { saslSchema, tlsSchema } from "./kafka-security.ts";
+import { lowerCased } from "./parse.ts";
 
 const INSTANT_ADVICE =
   'must be a time with its zone, such as "2026-01-31T12:00:00Z", a date, or milliseconds since 1970';
@@ -50,28 +49,8 @@ export const kafkaSchema = z.strictObject({
   start: start.default("earliest"),
   /** Where positions are mirrored for lag tools. */
   group: z.string().min(1).optional(),
-  sasl: z
-    .strictObject({
-      mechanism: z.preprocess(lowerCased, z.enum(["plain", "scram-sha-256", "scram-sha-512"])),
-      username: z.string(),
-      password: z.string(),
-    })
-    .optional(),
-  tls: z
-    .union(
-      [
-        z.boolean(),
-        z.stringbool(),
-        z.strictObject({
-          ca: pem("certificate").optional(),
-          cert: pem("certificate").optional(),
-          key: pem("private key").optional(),
-          verify: z.boolean().default(true),
-        }),
-      ],
-      "must be true, false, or { ca, cert, key, verify }",
-    )
-    .default(false),
+  sasl: saslSchema.optional(),
+  tls: tlsSchema.default(false),
 });
 
 export type KafkaConfig = z.output<typeof kafkaSchema>;

@@ -21,6 +21,8 @@ export class ConfigError extends Error {
   }
 }
 
+export const lowerCased = (value: unknown) => (typeof value === "string" ? value.trim().toLowerCase() : value);
+
 /** Of a union's forms, the only one that is wrong inside is the one that was meant. */
 function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   if (issue.code !== "invalid_union") return [issue];

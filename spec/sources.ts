@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { lowerCased } from "./kafka.ts";
+import { lowerCased } from "./parse.ts";
 import { names, tableOptionsSchema } from "./table-options.ts";
 
 export const choice = <const Values extends readonly [string, ...string[]]>(...values: Values) =>

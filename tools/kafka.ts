@@ -1,4 +1,5 @@
 // `npm run kafka -- --port 9092 [--data DIR] [--set name=value]`: Apache Kafka on loopback, in the foreground.
+// `--listener SASL_SSL:9094` adds a listener, known as localhost, and `--scram user:password` a user, to new data.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
@@ -20,6 +21,8 @@ const { values: flags } = parseArgs({
     port: { type: "string", default: "9092" },
     data: { type: "string" },
     set: { type: "string", multiple: true, default: [] },
+    listener: { type: "string", multiple: true, default: [] },
+    scram: { type: "string", multiple: true, default: [] },
   },
 });
 
@@ -48,6 +51,8 @@ const directory = flags.data ? resolve(flags.data) : await mkdtemp(join(tmpdir()
 if (!flags.data) process.on("exit", () => rmSync(directory, { recursive: true }));
 const controller = `${HOST}:${await freePort()}`;
 const properties = join(directory, "server.properties");
+const listenersOn = (host: string) =>
+  [`PLAINTEXT://${HOST}:${flags.port}`, ...flags.listener.map((entry) => entry.replace(":", `://${host}:`))].join();
 await mkdir(directory, { recursive: true });
 await writeFile(
   properties,
@@ -55,7 +60,8 @@ await writeFile(
 node.id=1
 controller.quorum.voters=1@${controller}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://${HOST}:${flags.port},CONTROLLER://${controller}
+listeners=${listenersOn(HOST)},CONTROLLER://${controller}
+advertised.listeners=${listenersOn("localhost")}
 log.dirs=${join(directory, "logs")}
 num.partitions=4
 offsets.topic.num.partitions=1
@@ -73,8 +79,20 @@ ${flags.set.join("\n")}
 
 // The quick compiler alone starts sooner, and leaves the cores to the program under test.
 const java = ["-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", await classPath()];
+const users = flags.scram.flatMap((user) =>
+  [256, 512].map((bits) => `--add-scram=SCRAM-SHA-${bits}=[name=${user.replace(":", ",password=")}]`),
+);
 if (!existsSync(join(directory, "logs/meta.properties")))
-  await run("java", [...java, "kafka.tools.StorageTool", "format", "-t", "weir-local-kafka-0000A", "-c", properties]);
+  await run("java", [
+    ...java,
+    "kafka.tools.StorageTool",
+    "format",
+    "-t",
+    "weir-local-kafka-0000A",
+    "-c",
+    properties,
+    ...users,
+  ]);
 
 // The pipe closes however this process ends, and takes the broker along.
 const tethered = 'exec 3<&0; (cat <&3; kill -9 $$) >/dev/null 2>&1 & exec java "$@"';

@@ -20,7 +20,7 @@ export function findProgram(name: string): string | undefined {
     .find(existsSync);
 }
 
-function said(child: ChildProcess, stream: Readable | null, words: string): Promise<ChildProcess> {
+export function said(child: ChildProcess, stream: Readable | null, words: string): Promise<ChildProcess> {
   return new Promise((resolve, reject) => {
     let output = "";
     stream?.on("data", (text) => {
@@ -32,7 +32,7 @@ function said(child: ChildProcess, stream: Readable | null, words: string): Prom
 }
 
 /** `crash` is the signal that ends it with no chance to tidy up. */
-async function restartable(directory: string, crash: NodeJS.Signals, start: () => Promise<ChildProcess>) {
+export async function restartable(directory: string, crash: NodeJS.Signals, start: () => Promise<ChildProcess>) {
   let child = await start();
   const kill = async () => {
     if (child.exitCode === null && child.signalCode === null && child.kill(crash)) await once(child, "exit");
@@ -50,8 +50,8 @@ async function restartable(directory: string, crash: NodeJS.Signals, start: () =
   };
 }
 
-/** Runs what `npm run kafka` does. `settings` are the broker's, as `name=value`. */
-export async function startKafka(settings: string[] = []) {
+/** Runs what `npm run kafka` does. `settings` are the broker's, as `name=value`, and `flags` that command's. */
+export async function startKafka(settings: string[] = [], flags: string[] = []) {
   const directory = mkdtempSync(join(tmpdir(), "weir-kafka-"));
   const port = await freePort();
   const args = [
@@ -61,6 +61,7 @@ export async function startKafka(settings: string[] = []) {
     "--data",
     directory,
     ...settings.flatMap((setting) => ["--set", setting]),
+    ...flags,
   ];
   const server = await restartable(directory, "SIGTERM", () => {
     const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit", "ipc"] });

@@ -1,9 +1,11 @@
 import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import type { KerberosLogin } from "../../spec/kafka-security.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
 import type { Path } from "../../spec/references.ts";
 import { isWithinFolder, splitPattern } from "../sources/files/patterns.ts";
+import { hostUseIn } from "./kerberos-allowance.ts";
 
 /** What the operator lets the API's callers use on this host. */
 export interface Allowances {
@@ -42,13 +44,21 @@ function checkPostgres(text: string, path: Path, { paths }: Allowances): void {
   }
 }
 
-function checkSource({ file, postgres, airbyte }: SourceConfig, at: Path, allowances: Allowances): void {
+function checkKerberos(login: KerberosLogin, at: Path, { paths }: Allowances): void {
+  const [key, fault] = hostUseIn(login) ?? [];
+  if (key && fault) throw ForbiddenError.at([...at, key], fault);
+  if (login.keytab_file && !isInside(paths, login.keytab_file))
+    throw notAllowed([...at, "keytab_file"], "is a file on the host", "--allow-path DIRECTORY");
+}
+
+function checkSource({ kafka, file, postgres, airbyte }: SourceConfig, at: Path, allowances: Allowances): void {
   if (file?.path.some((pattern) => !isInside(allowances.paths, pattern)))
     throw notAllowed(
       [...at, "file", "path"],
       "must be an absolute path in an allowed folder",
       "--allow-path DIRECTORY",
     );
+  if (kafka?.sasl?.mechanism === "gssapi") checkKerberos(kafka.sasl, [...at, "kafka", "sasl"], allowances);
   if (postgres) checkPostgres(postgres.url, [...at, "postgres", "url"], allowances);
   if (airbyte?.image && !isAmong(allowances.images, airbyte.image))
     throw notAllowed([...at, "airbyte", "image"], "would run an image on the host", "--allow-image IMAGE");

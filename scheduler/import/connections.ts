@@ -1,21 +1,33 @@
 import type { KafkaSource, Sink } from "../../spec/glassflow.ts";
+import { PASSWORD_MECHANISMS } from "../../spec/kafka-security.ts";
 import { decodeBase64, hasReference } from "./encoded.ts";
 import type { Warn } from "./warn.ts";
 
 type KafkaParams = KafkaSource["connection_params"];
 
-const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"];
 const PEM_KEYS = { ca: "root_ca", cert: "client_cert", key: "client_key" } as const;
+
+function kerberosOf(params: KafkaParams, warn: Warn) {
+  const { username, kerberos_realm: realm, kerberos_config: config } = params;
+  warn("Kerberos needs an add-on: see docs/kafka-security.md.");
+  if (params.password) warn("The Kafka password is left out: Weir signs in to Kerberos with a keytab.");
+  return {
+    mechanism: "gssapi",
+    principal: username && realm && !username.includes("@") ? `${username}@${realm}` : username || undefined,
+    service_name: params.kerberos_service_name || undefined,
+    keytab: params.kerberos_keytab || undefined,
+    krb5_conf: config ? (decodeBase64(config) ?? config) : undefined,
+  };
+}
 
 function saslOf(params: KafkaParams, warn: Warn) {
   const { mechanism = "NO_AUTH", username, password = "" } = params;
   const name = mechanism.trim().toLowerCase();
-  if (name === "gssapi") {
-    warn("Kerberos (GSSAPI) is left out: Weir signs in to Kafka with PLAIN, SCRAM or a client certificate.");
-  } else if (name === "no_auth") {
+  if (name === "gssapi") return kerberosOf(params, warn);
+  if (name === "no_auth") {
     if (username) warn("The Kafka username and password are left out, because no mechanism uses them.");
-  } else if (!MECHANISMS.includes(name) && !hasReference(mechanism)) {
-    warn("The Kafka mechanism is left out: Weir has PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.");
+  } else if (!PASSWORD_MECHANISMS.some((known) => known === name) && !hasReference(mechanism)) {
+    warn("The Kafka mechanism is left out: it is none of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and GSSAPI.");
   } else if (!username) {
     warn("The Kafka mechanism is left out, because it has no username.");
   } else {

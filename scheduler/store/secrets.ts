@@ -9,6 +9,7 @@ const SECRET_PATHS = new RegExp(
   [
     /(destination\.clickhouse|sources\.\d+\.kafka)(\.\w+)*\.(password|ssh_key|tunnel_user_password|tls\.key)/,
     /sources\.\d+\.(postgres\.url|airbyte\.config\..*)/,
+    /sources\.\d+\.kafka\.(sasl\.(token|client_secret|keytab)|tls\.passphrase)/,
     /notify\.webhook/,
   ]
     .map(({ source }) => `^${source}$`)

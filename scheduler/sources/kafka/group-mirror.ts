@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
 import type { Log } from "../../log.ts";
+import type { Remark } from "../source.ts";
 import type { Topic } from "./topic.ts";
 
 const CLOSING_WAIT_MS = 3000;
@@ -17,6 +18,12 @@ export class GroupMirror {
     private readonly group: string,
     private readonly log: Log,
   ) {}
+
+  async check(): Promise<Remark[]> {
+    if (!(await this.topic.request((connection) => connection.isDeniedGroup(this.group)))) return [];
+    const message = `This user may not use the group ${this.group}, so lag tools will not see the pipeline. Grant Read on it, or set \`group\`.`;
+    return [{ level: "warning", message }];
+  }
 
   show(offsets: number[]): void {
     this.unsent = offsets;

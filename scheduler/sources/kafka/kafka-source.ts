@@ -164,8 +164,9 @@ export class KafkaSource implements Source {
   async check(position: unknown): Promise<Remark[]> {
     const state = await this.topic.describe();
     checkSameTopic(this.config.topic, this.own(position)?.topicId, state);
+    await this.topic.tryFetch(state);
     const message = `the topic ${this.config.topic} has ${state.leaders.length} partitions, and ${await this.lag(position)} offsets to read`;
-    return [{ level: "ok", message }];
+    return [{ level: "ok", message }, ...(await this.mirror.check())];
   }
 
   mayBeCompacted(): Promise<boolean> {

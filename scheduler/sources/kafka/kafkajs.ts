@@ -1,16 +1,21 @@
 // All that touches the insides of kafkajs, which is frozen at 2.2.4. Its consumer makes several objects for each message
 // and resets lost offsets unasked, so only its connections, authentication and simple requests are used.
 import { createRequire } from "node:module";
-import { connect, isIP, type Socket } from "node:net";
-import { connect as connectSecurely } from "node:tls";
-import type { Broker, Cluster, ISocketFactory, KafkaJSProtocolError } from "kafkajs";
+import type { Socket } from "node:net";
+import type { AuthenticationProviderArgs, Broker, Cluster, ISocketFactory, KafkaJSProtocolError } from "kafkajs";
 import type { KafkaConfig } from "../../../spec/kafka.ts";
-import { FrameReader } from "./frame-reader.ts";
+import type { Sasl } from "../../../spec/kafka-security.ts";
+import { ConfigError } from "../../../spec/parse.ts";
+import { type Exchange, RefusedError } from "./security/exchange.ts";
+import { signInWithKerberos } from "./security/kerberos.ts";
+import { signInWithToken } from "./security/oauth.ts";
+import { type Address, openSocket, tlsOptionsOf } from "./security/socket.ts";
 
 const internal = (path: string) => createRequire(import.meta.url)(`kafkajs/src/${path}`);
 const KafkaCluster = internal("cluster");
 const RequestQueue = internal("network/requestQueue");
 const Connection = internal("network/connection");
+const SaslAuthenticator = internal("broker/saslAuthenticator");
 const Encoder = internal("protocol/encoder");
 const Decoder = internal("protocol/decoder");
 const { createErrorFromCode } = internal("protocol/error");
@@ -30,12 +35,33 @@ Connection.prototype.processData = function (frame: Buffer) {
   processData.call(this, frame);
 };
 
+// It reports any failure during a sign-in as a refusal, even a lost connection. And it signs in again 10 s before a
+// session ends: for a short session that is at every request, which brokers refuse.
+const { authenticate } = SaslAuthenticator.prototype;
+SaslAuthenticator.prototype.authenticate = async function () {
+  const { connection } = this;
+  const { sasl, host, port, broker } = connection;
+  let failure: unknown;
+  const send = (exchange: object) =>
+    connection.send(exchange).catch((error: Error) => {
+      failure = Object.assign(error, { broker });
+      throw error;
+    });
+  this.connection = { sasl, host, port, send, sendAuthRequest: connection.sendAuthRequest.bind(connection) };
+  await authenticate.call(this).catch((error: Error) => {
+    throw error.name === "KafkaJSSASLAuthenticationError" ? (failure ?? error) : error;
+  });
+  connection.reauthenticationThreshold = Math.floor(Number(this.sessionLifetime) / 2);
+};
+
 const enum Api {
   Fetch = 1,
   Metadata = 3,
 }
 const READ_COMMITTED = 1;
 const TOPIC_RESOURCE = 2;
+const GROUP_COORDINATOR = 0;
+const NO_SUCH_PARTITION = 2 ** 31 - 1;
 const OFFSET_OUT_OF_RANGE = 1;
 const FIRST_METADATA_WITH_IDS = 10;
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -48,6 +74,7 @@ interface OpenBroker extends Broker {
       response: { decode(bytes: Buffer): Result; parse(result: Result): Result };
     }): Promise<Result>;
   };
+  findGroupCoordinator(request: object): Promise<{ coordinator: { nodeId: number } }>;
   listOffsets(request: object): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
   describeConfigs(request: object): Promise<{ resources: { configEntries: { configValue: string }[] }[] }>;
 }
@@ -78,6 +105,37 @@ export interface FetchRequest {
 }
 
 export const protocolErrorType = (error: unknown) => (error as KafkaJSProtocolError | undefined)?.type;
+
+/** Where a connection or a sign-in failed. */
+export function failedBroker(error: unknown): Address | undefined {
+  const [, host, port] = /^(.+):(\d+)$/.exec(Object(error).broker ?? "") ?? [];
+  return host ? { host, port: Number(port) } : undefined;
+}
+
+function exchangeOver({ saslAuthenticate }: AuthenticationProviderArgs): Exchange {
+  const response = { decode: async (bytes: Buffer) => bytes, parse: async (bytes: Buffer) => bytes.subarray(4) };
+  return async (message) => {
+    const request = { encode: () => new Encoder().writeBytes(message).buffer };
+    try {
+      return (await saslAuthenticate({ request, response } as never)) as Buffer;
+    } catch (error) {
+      const isRefused = protocolErrorType(error) === "SASL_AUTHENTICATION_FAILED";
+      throw isRefused ? new RefusedError((error as Error).message) : error;
+    }
+  };
+}
+
+/** Always a new object, since kafkajs writes to it. */
+function saslOptionsOf(sasl: Sasl) {
+  if (sasl.mechanism !== "oauthbearer" && sasl.mechanism !== "gssapi") return { ...sasl };
+  const authenticationProvider = (broker: AuthenticationProviderArgs) => ({
+    authenticate: () =>
+      sasl.mechanism === "gssapi"
+        ? signInWithKerberos(sasl, broker.host, exchangeOver(broker))
+        : signInWithToken(sasl, exchangeOver(broker)),
+  });
+  return { mechanism: sasl.mechanism, authenticationProvider };
+}
 
 function throwIfFailed(code: number): void {
   if (code !== 0) throw createErrorFromCode(code);
@@ -169,29 +227,16 @@ export class KafkaConnection {
 
   constructor({ brokers, topic, sasl, tls }: KafkaConfig) {
     this.topic = topic;
-    const { verify = true, ...certificates } = typeof tls === "object" ? tls : {};
+    const tlsOptions = tlsOptionsOf(tls);
     const socketFactory: ISocketFactory = ({ host, port, onConnect }) => {
       if (this.isDestroyed) throw new Error("The connection is closed.");
-      const onread = new FrameReader(
-        (frame) => socket.emit("data", frame),
-        (error) => socket.destroy(error),
-      );
-      const address = { host, port, onread };
-      const socket: Socket = tls
-        ? connectSecurely(
-            { ...address, servername: isIP(host) ? undefined : host, rejectUnauthorized: verify, ...certificates },
-            onConnect,
-          )
-        : connect(address, onConnect);
+      const socket = openSocket({ host, port }, tlsOptions, onConnect);
       this.sockets.add(socket);
-      return socket
-        .setNoDelay()
-        .setKeepAlive(true, 60_000)
-        .on("close", () => this.sockets.delete(socket));
+      return socket.on("close", () => this.sockets.delete(socket));
     };
     this.cluster = new KafkaCluster({
       brokers,
-      sasl,
+      sasl: sasl && saslOptionsOf(sasl),
       socketFactory,
       clientId: "weir",
       logger: createLogger({ level: LEVELS.NOTHING, logCreator: () => () => {} }),
@@ -214,6 +259,13 @@ export class KafkaConnection {
   private async broker(nodeId: number): Promise<OpenBroker> {
     if (nodeId < 0) throw createErrorFromCode(5);
     return (await this.cluster.findBroker({ nodeId: String(nodeId) })) as OpenBroker;
+  }
+
+  /** That of kafkajs hides why it found none, as when the user may not use the group. */
+  private async coordinator(groupId: string): Promise<OpenBroker> {
+    const broker = await this.cluster.brokerPool.findConnectedBroker();
+    const { coordinator } = await broker.findGroupCoordinator({ groupId, coordinatorType: GROUP_COORDINATOR });
+    return this.broker(coordinator.nodeId);
   }
 
   async listTopics(): Promise<{ name: string; partitions: number }[]> {
@@ -251,7 +303,12 @@ export class KafkaConnection {
     });
     if (request.apiVersion < 4) throw new Error("The brokers are older than Kafka 0.11.");
     const decode = (bytes: Buffer) => decodeFetch(bytes, request.apiVersion);
-    return (await broker.connectionPool.send({ request, response: { decode, parse: (reply) => reply } })).partitions;
+    try {
+      return (await broker.connectionPool.send({ request, response: { decode, parse: (reply) => reply } })).partitions;
+    } catch (error) {
+      if (protocolErrorType(error) !== "TOPIC_AUTHORIZATION_FAILED") throw error;
+      throw new ConfigError(`This user may not read the topic ${this.topic}. Grant Read on it.`);
+    }
   }
 
   /** The first offset at or after a time, or -1. Kafka reads the time -2 as the log's start, and -1 as its end. */
@@ -263,7 +320,7 @@ export class KafkaConnection {
 
   /** -1 where the group has none. */
   async groupOffsets(groupId: string, partitions: number[]): Promise<Offsets> {
-    const coordinator = await this.cluster.findGroupCoordinator({ groupId });
+    const coordinator = await this.coordinator(groupId);
     const { responses } = await coordinator.offsetFetch({
       groupId,
       topics: [{ topic: this.topic, partitions: partitions.map((partition) => ({ partition, offset: "" })) }],
@@ -271,15 +328,26 @@ export class KafkaConnection {
     return asOffsets(responses[0].partitions);
   }
 
-  async commitOffsets(groupId: string, offsets: readonly number[]): Promise<void> {
-    const coordinator = await this.cluster.findGroupCoordinator({ groupId });
-    const partitions = offsets.map((offset, partition) => ({ partition, offset: String(offset) }));
+  async commitOffsets(groupId: string, offsets: Readonly<Offsets>): Promise<void> {
+    const coordinator = await this.coordinator(groupId);
+    const partitions = Object.entries(offsets).map(([partition, offset]) => ({
+      partition: Number(partition),
+      offset: String(offset),
+    }));
     await coordinator.offsetCommit({
       groupId,
       groupGenerationId: -1,
       memberId: "",
       topics: [{ topic: this.topic, partitions }],
     });
+  }
+
+  /** Commits nothing: a broker checks the right to the group before it finds that the partition does not exist. */
+  isDeniedGroup(groupId: string): Promise<boolean> {
+    return this.commitOffsets(groupId, { [NO_SUCH_PARTITION]: 0 }).then(
+      () => false,
+      (error) => protocolErrorType(error) === "GROUP_AUTHORIZATION_FAILED",
+    );
   }
 
   async cleanupPolicy(): Promise<string> {

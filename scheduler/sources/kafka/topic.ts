@@ -3,6 +3,7 @@ import { messageOf, OutageError } from "../../../connector/engine/clickhouse/err
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { type Fetched, type FetchRequest, KafkaConnection, protocolErrorType, type TopicState } from "./kafkajs.ts";
+import { diagnose } from "./security/diagnose.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
 const RETRY_MS = 200;
@@ -13,20 +14,6 @@ export const enum Edge {
 
 /** kafkajs wraps a failure once for each layer that gave up. */
 const rootOf = (error: unknown): unknown => (error instanceof Error && error.cause ? rootOf(error.cause) : error);
-
-/** What the user has to mend, if it is their setting or their rights. */
-function adviceFor(error: unknown, { topic }: KafkaConfig): string | undefined {
-  const message = messageOf(error);
-  if (/SASL/.test(`${(error as Error).name} ${protocolErrorType(error)}`))
-    return `Kafka refused the sign-in. Check \`sasl\`. ${message}`;
-  if (protocolErrorType(error) === "TOPIC_AUTHORIZATION_FAILED")
-    return `This user may not read the topic ${topic}. Grant it Read and Describe.`;
-  if (protocolErrorType(error) === "GROUP_AUTHORIZATION_FAILED")
-    return "This user may not use the consumer group. Grant it Read on the group.";
-  return /certificate/i.test(message)
-    ? `The broker's certificate was not accepted. Check \`tls\`. ${message}`
-    : undefined;
-}
 
 /** One topic. Requests are repeated through a change of leader or a short outage. */
 export class Topic {
@@ -73,12 +60,14 @@ export class Topic {
         return result;
       } catch (error) {
         const { brokers, topic } = this.config;
-        const advice = adviceFor(error, this.config);
+        if (error instanceof ConfigError) throw error;
+        const advice = await diagnose(error, this.config, this.closing.signal);
         if (advice) throw new ConfigError(advice);
         const isLast = Date.now() >= deadline;
         // A broker that has just started may not know its topics yet.
         if (protocolErrorType(error) === "UNKNOWN_TOPIC_OR_PARTITION" && (isLast || !this.wasSeen))
           throw new ConfigError(`Kafka at ${brokers.join(", ")} has no topic ${topic}.`);
+        if (isLast && error instanceof OutageError) throw error;
         if (isLast)
           throw new OutageError(
             `Kafka at ${brokers.join(", ")} does not answer: ${messageOf(error)}. Check that it runs, and \`brokers\`, \`tls\` and \`sasl\`.`,
@@ -130,6 +119,12 @@ export class Topic {
       );
       return { fetched: fetched.flat(), state: await connection.describe() };
     });
+  }
+
+  /** Fails unless the user may read, which nothing but a fetch shows. */
+  async tryFetch(state: TopicState): Promise<void> {
+    const [fetchOffset] = await this.offsetsAt(Edge.End);
+    await this.fetch(state, { partitions: [{ partition: 0, fetchOffset, maxBytes: 1 }], maxBytes: 1, maxWaitTime: 0 });
   }
 
   /** Where the user may not ask, it may be. */
