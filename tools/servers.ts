@@ -51,7 +51,7 @@ export async function restartable(directory: string, crash: NodeJS.Signals, star
 }
 
 /** Runs what `npm run kafka` does. `settings` are the broker's, as `name=value`, and `flags` that command's. */
-export async function startKafka(settings: string[] = [], flags: string[] = []) {
+export async function startKafka(settings: string[] = [], flags: string[] = [], env = process.env) {
   const directory = mkdtempSync(join(tmpdir(), "weir-kafka-"));
   const port = await freePort();
   const args = [
@@ -64,7 +64,7 @@ export async function startKafka(settings: string[] = [], flags: string[] = []) 
     ...flags,
   ];
   const server = await restartable(directory, "SIGTERM", () => {
-    const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit", "ipc"] });
+    const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit", "ipc"] });
     return said(child, child.stdout, "Kafka is ready");
   });
   return { ...server, broker: `127.0.0.1:${port}` };

@@ -61,7 +61,7 @@ export class Topic {
       } catch (error) {
         const { brokers, topic } = this.config;
         if (error instanceof ConfigError) throw error;
-        const advice = await diagnose(error, this.config, this.closing.signal);
+        const advice = await diagnose(error, this.config, { hasWorked: this.wasSeen, signal: this.closing.signal });
         if (advice) throw new ConfigError(advice);
         const isLast = Date.now() >= deadline;
         // A broker that has just started may not know its topics yet.

@@ -55,7 +55,11 @@ async function adviceOnListener(error: unknown, address: Address, { sasl, tls }:
 }
 
 /** What the user has to mend, if it is their setting or their rights. Otherwise it may be an outage. */
-export async function diagnose(error: unknown, config: KafkaConfig, signal: AbortSignal): Promise<string | undefined> {
+export async function diagnose(
+  error: unknown,
+  config: KafkaConfig,
+  { hasWorked, signal }: { hasWorked: boolean; signal: AbortSignal },
+): Promise<string | undefined> {
   const type = protocolErrorType(error);
   if (type === "TOPIC_AUTHORIZATION_FAILED")
     return `This user may not see the topic ${config.topic}. Check its name, and grant Describe and Read on it.`;
@@ -67,5 +71,7 @@ export async function diagnose(error: unknown, config: KafkaConfig, signal: Abor
     return `The sign-in to Kafka failed. Check \`sasl\`. ${messageOf(error)}`;
   const address = failedBroker(error);
   if (!address || signal.aborted || UNREACHED.test(`${systemErrorCode(error)} ${messageOf(error)}`)) return undefined;
-  return adviceOnCertificates(error, address, config.tls) ?? adviceOnListener(error, address, config, signal);
+  const advice = adviceOnCertificates(error, address, config.tls);
+  // Settings that have worked are not in doubt, and a broker in trouble needs no more connections.
+  return advice || hasWorked ? advice : adviceOnListener(error, address, config, signal);
 }

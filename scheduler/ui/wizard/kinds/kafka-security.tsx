@@ -84,7 +84,7 @@ function KerberosLogin({ at }: FormProps) {
         <Text label="Keytab" path={at("sasl", "keytab")} hint="As base64: base64 -w0 weir.keytab" isSecret />
         <Text label="Or a keytab file" path={at("sasl", "keytab_file")} hint="In a folder that --allow-path names." />
       </Beside>
-      <Text label="krb5.conf" path={at("sasl", "krb5_conf")} placeholder="[libdefaults]" rows={5} isCode />
+      <Text label="krb5.conf" path={at("sasl", "krb5_conf")} placeholder="[libdefaults]" rows={5} isCode required />
     </>
   );
 }
