@@ -5,7 +5,7 @@ import { connect, createServer } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs from "kafkajs";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { freePort } from "../../../dist/connector/engine/clickhouse/embedded.js";
 import { importGlassFlow } from "../../../dist/scheduler/import/import.js";
 import { parsePipelineText } from "../../../dist/scheduler/pipeline-file.js";
@@ -30,6 +30,9 @@ const { AclOperationTypes: Operation, AclResourceTypes: Resource } = kafkajs;
 const password = (mechanism, text = PASSWORD) => ({ mechanism, username: "reader", password: text });
 const encrypted = (key, passphrase) =>
   createPrivateKey(key).export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase });
+
+// Each test runs the scheduler many times, and one may compile the Kerberos add-on.
+vi.setConfig({ testTimeout: 300_000 });
 
 let starting: ReturnType<typeof startSecuredKafka> | undefined;
 afterAll(async () => void (await (await starting)?.stop()));
@@ -109,7 +112,7 @@ test("each protocol and mechanism loads rows", async (context) => {
     via("SASL_PLAINTEXT", { sasl: password("scram-sha-256") }),
     via("SASL_SSL", { tls, sasl: password("plain") }),
     via("SASL_SSL", { tls, sasl: password("scram-sha-512") }),
-    via("SASL_SSL", { tls, sasl: { mechanism: "oauthbearer", token: makeToken(600) } }),
+    via("SASL_SSL", { tls, sasl: { mechanism: "oauthbearer", token: makeToken(3600) } }),
     { kafka: { brokers: relay.brokers, sasl: { ...client, extensions: { logicalCluster: "lkc-1", pool: "p" } } } },
   ])
     await loadsThrough(changes);
@@ -153,7 +156,7 @@ test("check names the wrong setting, and its cure", async (context) => {
     [via("MUTUAL", { tls: { ...certificates, key: stranger.key } }), /not the key of `tls.cert`/],
     [via("MUTUAL", { tls: { ...certificates, key, passphrase: "wrong-secret" } }), /Check `tls.passphrase`/],
     [token(-60), /`sasl.token` has expired/],
-    [token(60, {}), /refused the OAuth token.*invalid_token/],
+    [token(3600, {}), /refused the OAuth token.*invalid_token/],
     [signIn({ ...client, client_secret: "wrong-secret" }), /token endpoint.*refused the client \(invalid_client\)/],
     [signIn({ ...client, token_url: `${client.token_url}s` }), /gave no token \(HTTP status 404\)/],
     [signIn({ ...client, token_url: `http://127.0.0.1:${await freePort()}/` }), /token endpoint.*does not answer/],
@@ -219,9 +222,7 @@ test("a stream outlives its tokens and sessions without a retry", async (context
   expect(text).not.toMatch(/^weir_retries_total.* [1-9]/m);
 });
 
-test("Kerberos signs in with a keytab or the host's ticket, and says what is wrong", {
-  timeout: 300_000,
-}, async (context) => {
+test("Kerberos signs in with a keytab or the host's ticket, and says what is wrong", async (context) => {
   needsKerberos(context);
   const { loadsThrough, faultsOf, via, tls, kdc } = await securedPipeline(context);
   const base64Of = (path) => readFileSync(path, "base64");
