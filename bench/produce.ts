@@ -8,9 +8,16 @@ const OPTIONS = ["sticky.partitioning.linger.ms=0", "linger.ms=20", "max.in.flig
   option,
 ]);
 
-/** Sends each line as a message. Returns how many bytes the lines had. */
-export async function produce(broker: string, topic: string, lines: Iterable<string>): Promise<number> {
-  const kcat = spawn("kcat", ["-P", "-b", broker, "-t", topic, ...OPTIONS], { stdio: ["pipe", "inherit", "inherit"] });
+/** Sends each line as a message, or each piece before a `delimiter`. Returns how many bytes the lines had. */
+export async function produce(
+  broker: string,
+  topic: string,
+  lines: Iterable<string | Buffer>,
+  delimiter = "\\n",
+): Promise<number> {
+  const kcat = spawn("kcat", ["-P", "-b", broker, "-t", topic, "-D", delimiter, ...OPTIONS], {
+    stdio: ["pipe", "inherit", "inherit"],
+  });
   await Promise.all([pipeline(lines, kcat.stdin), once(kcat, "exit")]);
   return (kcat.stdin as Socket).bytesWritten;
 }

@@ -64,7 +64,8 @@ export function parsePipelineText(text: string, name: string): unknown {
 function withPathsFrom(directory: string, document: unknown): unknown {
   return mapStrings(document, (text, path) => {
     const key = path.join(".");
-    const isFile = /^sources\.\d+\.file\.path(\.\d+)?$/.test(key) && !text.startsWith("$") && text !== "";
+    const isFile =
+      /^sources\.\d+\.(file\.path(\.\d+)?|kafka\.schema_file)$/.test(key) && !text.startsWith("$") && text !== "";
     if (isFile) return resolve(directory, text);
     if (!/^sources\.\d+\.airbyte\.command(\.\d+)?$/.test(key)) return text;
     if (typeof path.at(-1) === "number") return /^\.\.?\//.test(text) ? resolve(directory, text) : text;

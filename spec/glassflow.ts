@@ -37,7 +37,7 @@ const kafkaConnection = z.object({
 
 const topicShape = {
   consumer_group_initial_offset: text,
-  schema_registry: z.looseObject({ url: text }).optional(),
+  schema_registry: z.looseObject({ url: text, api_key: text, api_secret: text }).optional(),
   schema_version: anything,
   schema_fields: fields,
 };

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { formatShape } from "./formats.ts";
+import { formatShape, pem } from "./formats.ts";
 
-const pem = (what: string) => z.string().includes("-----BEGIN ", `must be the text of a PEM ${what}, not a path`);
 export const lowerCased = (value: unknown) => (typeof value === "string" ? value.trim().toLowerCase() : value);
 
 const INSTANT_ADVICE =

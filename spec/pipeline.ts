@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { connectionSchema } from "./connection.ts";
 import { durationMs } from "./duration.ts";
+import { checkFormat } from "./formats.ts";
 import { kafkaSchema } from "./kafka.ts";
 import { isTimeZone, parseSchedule, type Schedule, ScheduleError } from "./schedule.ts";
 import { airbyteSchema, choice, count, fileSchema, hintsSchema, layoutShape, postgresSchema } from "./sources.ts";
@@ -14,7 +15,7 @@ const name = z.string().regex(/^\w[\w.-]{0,99}$/, "must be up to 100 letters, di
 const sourceSchema = z
   .strictObject({
     name,
-    kafka: kafkaSchema.optional(),
+    kafka: kafkaSchema.superRefine(checkFormat).optional(),
     file: fileSchema.optional(),
     postgres: postgresSchema.optional(),
     airbyte: airbyteSchema.optional(),

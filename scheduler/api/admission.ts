@@ -12,7 +12,7 @@ export type Draft = Record<string, unknown>;
 
 /** By kind of source, the keys that say what is reached, and as whom. */
 const CONNECTION_KEYS = {
-  kafka: ["brokers", "sasl", "tls"],
+  kafka: ["brokers", "sasl", "tls", "registry", "schema_file"],
   file: ["path"],
   postgres: ["url"],
   airbyte: ["command", "image", "config"],

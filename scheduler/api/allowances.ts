@@ -42,7 +42,14 @@ function checkPostgres(text: string, path: Path, { paths }: Allowances): void {
   }
 }
 
-function checkSource({ file, postgres, airbyte }: SourceConfig, at: Path, allowances: Allowances): void {
+function checkSource({ kafka, file, postgres, airbyte }: SourceConfig, at: Path, allowances: Allowances): void {
+  // Its imports are read only from its own folder.
+  if (kafka?.schema_file && !isInside(allowances.paths, kafka.schema_file))
+    throw notAllowed(
+      [...at, "kafka", "schema_file"],
+      "must be an absolute path in an allowed folder",
+      "--allow-path DIRECTORY",
+    );
   if (file?.path.some((pattern) => !isInside(allowances.paths, pattern)))
     throw notAllowed(
       [...at, "file", "path"],

@@ -5,7 +5,7 @@ import { type JoinConfig, listedSources, type Pipeline, type SourceConfig } from
 import type { PipelineFile } from "../pipeline-file.ts";
 import { pastedChunk } from "../preview/pasted.ts";
 import { firstFilled, firstRecords, fromEarliest } from "../preview/samples.ts";
-import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
+import { bytesAt, KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Chunk, Source } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
@@ -95,6 +95,7 @@ export class Inspection {
       for (const chunk of sides.filter((chunk) => chunk !== undefined)) {
         const keep = (ordinal: number) => ({
           ...keepRecord(chunk, ordinal, { readMs: nowMs, ordinal }),
+          bytes: bytesAt(chunk, ordinal),
           timeMs: nowMs,
         });
         yield new KeptChunk(Array.from({ length: chunk.count }, (_, index) => keep(index)));

@@ -4,6 +4,7 @@ import { keyFields } from "./dedup-key.ts";
 import { durationOf } from "./duration.ts";
 import { hasReference } from "./encoded.ts";
 import { bracketed, warnIfUnreadable } from "./expressions.ts";
+import { formatOf } from "./format.ts";
 import type { Warn } from "./warn.ts";
 
 /** GlassFlow allows any text as a source's id. */
@@ -20,13 +21,7 @@ function startOf(file: V3File, source: KafkaSource, group: string | undefined, w
   return "earliest";
 }
 
-function warnOfSchema({ source_id, schema_registry, schema_fields, format, schema }: KafkaSource, warn: Warn): void {
-  if (schema_registry?.url)
-    warn(
-      `The schema registry of ${source_id} is left out. Weir reads plain JSON, so messages that begin with a schema id become dead letters.`,
-    );
-  if (schema !== undefined || (format && format.toLowerCase() !== "json"))
-    warn(`The format and schema of ${source_id} are left out: Weir reads JSON only.`);
+function warnOfSchema({ source_id, schema_fields }: KafkaSource, warn: Warn): void {
   if (schema_fields.length > 0)
     warn(
       `The declared fields of ${source_id} are not enforced: a value has to fit its column, and an absent one takes the column's default. docs/from-glassflow.md lists the values that no longer fit.`,
@@ -58,7 +53,9 @@ function kindOf(file: V3File, source: Source, group: string | undefined, warn: W
   }
   warnOfSchema(source, warn);
   const { brokers, topic, ...security } = kafkaOf(source, warn);
-  return { kafka: { brokers, topic, start: startOf(file, source, group, warn), ...security } };
+  return {
+    kafka: { brokers, topic, start: startOf(file, source, group, warn), ...formatOf(source, warn), ...security },
+  };
 }
 
 /** With a `group`, the topics go on from its offsets. */

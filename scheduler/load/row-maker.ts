@@ -4,6 +4,7 @@ import { type JsonInput, Kind, type Span } from "../../connector/engine/records/
 import { RowEncoder } from "../../connector/engine/records/row-encoder.ts";
 import { isComposite, parseColumnType } from "../../connector/engine/tables/column-type.ts";
 import { type Chunk, isMetaField } from "../sources/source.ts";
+import type { WriterSchema } from "../sources/stream.ts";
 import { type FILTERED, StagedReader } from "../stages/staged-reader.ts";
 import type { Transform } from "../stages/transform.ts";
 import { TEXT, widerTypes } from "../tables/inference.ts";
@@ -12,7 +13,7 @@ import { provisionOf } from "../tables/propose.ts";
 import type { Misfit, StreamSchema } from "../tables/stream-schema.ts";
 import { windowShape } from "./window-state.ts";
 
-/** The table has to change before this record can be a row. With no misfits, it has a new field. */
+/** The table has to change before this record can be a row. With no misfits, it has a new field or a new writer schema. */
 export interface Need {
   misfits: Misfit[];
 }
@@ -39,6 +40,8 @@ export class RowMaker {
   private readonly awaited: Span[];
   private readonly policy: ReturnType<StreamSchema["plan"]["policyFor"]>;
   private readonly roomForFields: number;
+  private readonly writerIds: Set<string>;
+  private lastWriter: WriterSchema | undefined;
 
   /** With `mayEvolve` false, as for a batch that is made again, the schema is taken as final. */
   constructor(
@@ -72,6 +75,7 @@ export class RowMaker {
     const { provided, room } = provisionOf(plan, found, mapping, columns);
     this.unplaced = output.topFields.filter(([field]) => !provided.has(field)).map(([, span]) => span);
     this.roomForFields = room;
+    this.writerIds = new Set(mapping.writers?.ids);
   }
 
   /** The caller takes back what was written, unless the outcome is nothing. */
@@ -82,6 +86,11 @@ export class RowMaker {
     if (fault !== undefined) return fault;
     for (let at = 0; at < keys.length; at++) {
       if (keys[at].span.kind <= Kind.Null) return `it lacks ${quoted(keys[at].field)}, of the primary key`;
+    }
+    const writer = chunk.writers?.[index];
+    if (writer !== undefined && writer !== this.lastWriter) {
+      if (this.mayEvolve && !this.writerIds.has(writer.id)) return { misfits: [] };
+      this.lastWriter = writer;
     }
     encoder.writeFields(reader.input, out);
     const misfit = encoder.changeCount > 0 ? this.judgeChanges() : undefined;

@@ -109,6 +109,8 @@ export class StreamWriter {
   private addTombstone(chunk: Chunk, index: number, draft: Draft, part: StreamPart): Outcome {
     const { tombstones, schema } = this;
     draft.counts.tombstones++;
+    // The record before it was the delete.
+    if (schema.plan.stream.deletedField) return FILTERED;
     if (schema.plan.key.length > 0 && schema.found && !tombstones)
       return "it is a tombstone, and Weir deletes only from tables that it made";
     if (!tombstones) return FILTERED;

@@ -47,7 +47,8 @@ export class TombstoneMaker {
 
   write(chunk: Chunk, index: number, out: ByteWriter): Outcome {
     const { reader, key, fields } = this;
-    reader.read(chunk, index, EMPTY_RECORD);
+    const unread = reader.read(chunk, index, EMPTY_RECORD);
+    if (unread !== undefined) return unread;
     if (key.kind !== Kind.String) return "it is a tombstone with no key";
     const text = reader.input.text(key);
     const first = text.charCodeAt(0);

@@ -52,7 +52,7 @@ export async function plannedRows(schema: StreamSchema, chunk: Chunk | undefined
     return {
       found,
       mapping,
-      rows: new RowMaker({ plan, found, mapping, isRefused: () => false }, plan.columnsOf(found), true),
+      rows: new RowMaker({ plan, found, mapping, isRefused: () => false }, plan.columnsOf(found, mapping), true),
     };
   };
   let maker = makeMaker();

@@ -140,6 +140,7 @@ const UNREACHED = {
   postgres: { url: "postgres://" },
   airbyte: { config: {} },
 };
+const UNREACHED_REGISTRY = { url: "http://none" };
 
 /**
  * The version that made a pending batch, reaching its servers as `current` does: a password or an address may have been
@@ -154,11 +155,15 @@ export async function loadFormerPipeline(
 ): Promise<Pipeline> {
   const document = (await readDocument(await host.store(), id, version)) as SavedDocument;
   const kafkaNow = (name: string) => listedSources(current).find((source) => source.name === name)?.kafka;
+  const formerRegistry = ({ name, kafka }: SavedDocument["sources"][number]) => {
+    const { registry } = Object(kafka);
+    return registry && { registry: kafkaNow(name)?.registry ? UNREACHED_REGISTRY : host.secrets.open(registry) };
+  };
   const sources = document.sources.map((source) => {
     const kind = kindOf(source) ?? "file";
     return kind === "kafka" && !kafkaNow(source.name)
       ? host.secrets.open(source)
-      : { ...source, [kind]: { ...source[kind], ...UNREACHED[kind] } };
+      : { ...source, [kind]: { ...source[kind], ...UNREACHED[kind], ...(kind === "kafka" && formerRegistry(source)) } };
   });
   const former = resolvePipeline({
     document: {
@@ -174,6 +179,7 @@ export async function loadFormerPipeline(
     destination: { ...former.destination, clickhouse: current.destination.clickhouse },
     sources: former.sources.map((source) => {
       const now = kafkaNow(source.name);
+      if (source.kafka?.registry && now?.registry) source.kafka.registry = now.registry;
       return source.kafka && now
         ? { ...source, kafka: { ...source.kafka, brokers: now.brokers, sasl: now.sasl, tls: now.tls } }
         : source;

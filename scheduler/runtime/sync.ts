@@ -1,4 +1,4 @@
-import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
+import { listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
 import { PauseError } from "../errors.ts";
 import type { Draft } from "../load/draft.ts";
 import { Loader, type LoaderContext } from "../load/loader.ts";
@@ -6,7 +6,7 @@ import { RowsRefusedError } from "../load/target.ts";
 import type { Purpose } from "../load/targets.ts";
 import { VitalSigns } from "../load/vital-signs.ts";
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
-import type { Chunk } from "../sources/source.ts";
+import type { Chunk, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
 import { updateFenced } from "../store/leases.ts";
 import { type Intent, readSpool } from "../store/pipelines.ts";
@@ -66,10 +66,11 @@ export class Sync {
       const streams = await session.discover();
       await this.withLoader(session.job.pipeline, session.job.version, "replay", async (loader) => {
         await loader.open(streams.map((stream) => ({ stream, isHeld: false, isInStep: true })));
-        await loader.run([chunksOf(streams.map(({ id }) => id))], session.lease.stopping.signal);
+        const lettersOf = (ids: string[]) => this.decoded(chunksOf(ids), session.job.pipeline);
+        await loader.run([lettersOf(streams.map(({ id }) => id))], session.lease.stopping.signal);
         const [config] = session.job.pipeline.sources;
         if (!config.join) return;
-        const letters = chunksOf([config.join.left.source, config.join.right.source]);
+        const letters = lettersOf([config.join.left.source, config.join.right.source]);
         const joined = (await session.source(config)).rejoin?.(session.positionOf(config.name), letters);
         await loader.run(joined ? [joined] : [], session.lease.stopping.signal);
       });
@@ -115,11 +116,32 @@ export class Sync {
     session.row.pending = null;
   }
 
+  /** A topic's messages are kept as they came. */
+  private async *decoded(
+    chunks: AsyncIterable<KeptChunk> | KeptChunk[],
+    pipeline: Pipeline,
+  ): AsyncGenerator<KeptChunk> {
+    const topics = new Map<string, Source>();
+    try {
+      for (const config of listedSources(pipeline))
+        if (config.kafka) topics.set(config.name, await this.session.openSource(pipeline, config));
+      for await (const chunk of chunks) {
+        await topics.get(chunk.stream)?.decode?.(chunk);
+        yield chunk;
+      }
+    } finally {
+      for (const source of topics.values()) await source.close?.();
+    }
+  }
+
   private async *recordsOf({ ranges, timeMs }: Intent, pipeline: Pipeline): AsyncGenerator<Chunk> {
     const { session } = this;
     if (ranges.length === 0)
-      yield* runsOfOneStream(unpackRecords(await readSpool(session.db, session.row.id), timeMs)).map(
-        (records) => new KeptChunk(records),
+      yield* this.decoded(
+        runsOfOneStream(unpackRecords(await readSpool(session.db, session.row.id), timeMs)).map(
+          (records) => new KeptChunk(records),
+        ),
+        pipeline,
       );
     for (let first = 0, end = 0; first < ranges.length; first = end) {
       const { source: name } = ranges[first];

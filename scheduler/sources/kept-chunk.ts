@@ -16,6 +16,8 @@ export interface KeptRecord extends Arrival {
   bytes: Buffer | null;
   meta: Buffer;
   timeMs: number;
+  /** Only in the spool: why it could not be decoded. A batch that is made again must not fare better. */
+  fault?: string;
 }
 
 /** The records of one stream. */
@@ -26,6 +28,7 @@ export class KeptChunk implements Chunk {
   readonly starts: Int32Array;
   readonly ends: Int32Array;
   readonly timesMs: Float64Array;
+  readonly faults: ReadonlyMap<number, string>;
 
   /** `ids` are those of dead letters, which leave the store as their batch commits. */
   constructor(
@@ -38,6 +41,7 @@ export class KeptChunk implements Chunk {
     this.starts = new Int32Array(this.count);
     this.ends = Int32Array.from(records, ({ bytes }) => bytes?.length ?? -1);
     this.timesMs = Float64Array.from(records, ({ timeMs }) => timeMs);
+    this.faults = new Map(records.flatMap(({ fault }, index) => (fault ? [[index, fault]] : [])));
   }
 
   placeOf(index: number): string {
@@ -62,6 +66,9 @@ export function runsOfOneStream<Record extends KeptRecord>(records: Record[]): R
 
 const metaBytes = new ByteWriter();
 
+export const bytesAt = ({ inputs, starts, ends }: NonNullable<Chunk["originals"]>, index: number) =>
+  ends[index] < 0 ? null : inputs[index].bytes.subarray(starts[index], ends[index]);
+
 /** Its bytes are still those of the chunk. A record that was kept before keeps its first arrival. */
 export function keepRecord(chunk: Chunk, index: number, arrival: Arrival): KeptRecord {
   if (chunk instanceof KeptChunk) return chunk.records[index];
@@ -70,7 +77,7 @@ export function keepRecord(chunk: Chunk, index: number, arrival: Arrival): KeptR
   return {
     stream: chunk.stream,
     position: chunk.placeOf(index),
-    bytes: chunk.ends[index] < 0 ? null : chunk.inputs[index].bytes.subarray(chunk.starts[index], chunk.ends[index]),
+    bytes: bytesAt(chunk.originals ?? chunk, index),
     meta: Buffer.from(metaBytes.written()),
     timeMs: chunk.timesMs[index],
     readMs: arrival.readMs,

@@ -23,6 +23,7 @@ export async function openSource(pipeline: Pipeline, source: SourceConfig, optio
       kafka,
       kafka.group ?? `weir-${name}`,
       options,
+      pipeline.sources.some(({ join }) => join),
     );
   if (file) {
     const { topFields } = new StagedReader({ filter: source.filter, transform: pipeline.transform }).source;

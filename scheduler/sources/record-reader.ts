@@ -160,4 +160,6 @@ export class RecordReader {
 }
 
 const describeBinary = ({ bytes }: JsonInput, start: number) =>
-  bytes[start] === 0 ? "it is not JSON, and looks like Avro or Protobuf for a schema registry" : "it is not UTF-8 text";
+  bytes[start] === 0
+    ? "it is not JSON, and looks like Avro or Protobuf for a schema registry: set `registry`, or `format` and `schema_file`"
+    : "it is not UTF-8 text";

@@ -9,7 +9,7 @@ import type { Log } from "../log.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
 import type { KeptChunk } from "./kept-chunk.ts";
-import type { Stream } from "./stream.ts";
+import type { Stream, WriterSchema } from "./stream.ts";
 
 /** The names under which fields and columns refer to what a source says of a record. */
 export const isMetaField = (field: string) => /^_(kafka|file|airbyte)\./.test(field);
@@ -30,6 +30,9 @@ export interface Chunk {
   readonly isBare?: boolean;
   /** By index, why some could not be made JSON. Their bytes are as they were read. */
   readonly faults?: ReadonlyMap<number, string>;
+  /** The messages as they came, if the records were decoded from them. Dead letters and the spool keep these. */
+  readonly originals?: Pick<Chunk, "inputs" | "starts" | "ends">;
+  readonly writers?: readonly (WriterSchema | undefined)[];
   /** Where a record came from, for people. */
   placeOf(index: number): string;
   /** Writes what the source says of a record, as a JSON object: all of it, or the members named. */
@@ -119,6 +122,8 @@ export interface Source {
   read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
   /** The same records in the same order, or a `SourceGapError`. */
   replay?(ranges: unknown[]): AsyncIterable<Chunk>;
+  /** Makes JSON, in place, of messages that were kept as they came. */
+  decode?(chunk: KeptChunk): Promise<void>;
   /** For a join: takes in dead letters of its sides. */
   rejoin?(from: unknown, letters: AsyncIterable<KeptChunk>): AsyncIterable<Chunk>;
   /** Hears of each committed position. */

@@ -9,7 +9,15 @@ export interface Slice {
   to: number;
 }
 
-type Entry = [position: string, timeMs: number, readMs: number, ordinal: number, metaSize: number, size: number];
+type Entry = [
+  position: string,
+  timeMs: number,
+  readMs: number,
+  ordinal: number,
+  metaSize: number,
+  size: number,
+  fault?: string,
+];
 
 const NO_META = Buffer.from("{}");
 const INT_BYTES = 4;
@@ -34,13 +42,14 @@ function framesOf(slice: Slice, readMs: number, firstOrdinal: number): Buffer[] 
     keepRecord(chunk, from + index, { readMs, ordinal: firstOrdinal + index }),
   );
   const entries = records.map(
-    ({ position, timeMs, readMs, ordinal, meta, bytes }): Entry => [
+    ({ position, timeMs, readMs, ordinal, meta, bytes }, index): Entry => [
       position,
       timeMs,
       readMs,
       ordinal,
       meta.length,
       bytes?.length ?? -1,
+      chunk.faults?.get(from + index),
     ],
   );
   const bodies = records.flatMap(({ meta, bytes }) => (bytes ? [meta, bytes] : [meta]));
@@ -98,7 +107,7 @@ export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
         });
       }
     } else {
-      for (const [position, timeMs, readMs, ordinal, metaSize, size] of JSON.parse(layout.toString()) as Entry[])
+      for (const [position, timeMs, readMs, ordinal, metaSize, size, fault] of JSON.parse(layout.toString()) as Entry[])
         records.push({
           stream,
           position,
@@ -107,6 +116,7 @@ export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
           ordinal,
           meta: take(metaSize),
           bytes: size < 0 ? null : take(size),
+          ...(fault && { fault }),
         });
     }
   }

@@ -9,6 +9,18 @@ export interface DeclaredField {
   reading?: Reading;
 }
 
+/** What a message's schema says of a value. */
+export interface StatedType {
+  /** A ClickHouse type, or `object` or `array`. Absent if only the values can tell. */
+  type?: string;
+  fields?: ReadonlyMap<string, StatedType>;
+}
+
+/** The schema that a message was written with. A topic may have many, in any order. */
+export interface WriterSchema extends StatedType {
+  id: string;
+}
+
 /** One topic, table, stream or set of files, with all that the pipeline's file and the source say of it. It is JSON. */
 export interface Stream extends StreamOptions {
   /** Unique in its pipeline. */

@@ -8,7 +8,7 @@ export function renamed({ rename }: TransformConfig, field: string): string {
   return from === undefined ? field : rename[from] + field.slice(from.length);
 }
 
-const isKept = ({ drop, select }: TransformConfig, field: string) =>
+export const isKept = ({ drop, select }: TransformConfig, field: string) =>
   isMetaField(field) || (select?.some((name) => isWithin(field, name)) ?? !drop.some((name) => isWithin(field, name)));
 
 /** What the file and the source say of a stream's fields, under the names that they have after the transform. */
@@ -19,6 +19,9 @@ export function transformedStream(stream: Stream, transform: TransformConfig): S
   const computed = Object.keys(transform.set).map(after);
   const hints = Object.entries(stream.fields).map(([field, hint]) => [after(field), hint]);
   const fields = Object.fromEntries(hints.filter(([field]) => isKept(transform, field)));
+  const marks = deletedField && !declared ? [deletedField, ...(stream.cursor ? [] : stream.version)] : [];
+  const unmarked = marks.find((field) => after(field) !== field || !isKept(transform, field));
+  if (unmarked) throw new ConfigError(`The transform leaves out ${unmarked}, which ${stream.id} needs in dedupe mode.`);
   // Without a catalog, the key and the cursor are the file's, and name columns.
   if (!declared) return { ...stream, fields };
   const names = declared.map(({ name }) => name);

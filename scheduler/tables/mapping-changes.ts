@@ -30,8 +30,16 @@ export function mappingOf(
       change.kind === "alias" ? [[change.field, change.column]] : [],
     ),
   ];
+  // A table that is made again needs their columns again.
+  const known = found && kept?.writers;
+  const added = changes.filter((change) => change.kind === "writer");
+  const writers = {
+    ids: [...new Set([...(known?.ids ?? []), ...added.map(({ id }) => id)])],
+    fields: [...new Set([known, ...added].flatMap((writer) => writer?.fields ?? []))],
+  };
   return {
     table,
+    ...(writers.ids.length > 0 && { writers }),
     isOwn: found?.isOwn ?? false,
     ...(plan.stream.declared && { declared: declaredOf(plan.stream) }),
     columns: columns.map(({ name, type }) => ({ name, type })),

@@ -13,6 +13,8 @@ export type Change =
   | { kind: "ignore"; field: string }
   /** The field's name differs from the column's only in case or punctuation. */
   | { kind: "alias"; field: string; column: string }
+  /** The first message of a schema has come, which states the types of these fields. */
+  | { kind: "writer"; id: string; fields: string[] }
   /** Made by the pipeline's file, or by someone else. */
   | { kind: "note"; text: string };
 
@@ -22,6 +24,8 @@ export interface Mapping {
   isOwn?: boolean;
   /** What the source last said of its fields and its key, if it says. */
   declared?: { fields: [string, string][]; key: string[] };
+  /** The schemas that messages have come with, and the fields whose types they state. */
+  writers?: { ids: string[]; fields: string[] };
   /** The stream is new and was not taken up, or the source no longer has it. */
   state?: "ignored" | "gone";
   columns: { name: string; type: string }[];
@@ -54,6 +58,8 @@ export function describeChange(change: Change): string {
       return `ignore the field ${change.field}`;
     case "alias":
       return `fill ${change.column} from the field ${change.field}`;
+    case "writer":
+      return `read the writer schema ${change.id}`;
     case "note":
       return change.text;
   }

@@ -4,10 +4,13 @@ import { ConfigError } from "../../spec/parse.ts";
 import type { DeclaredField } from "../sources/stream.ts";
 import { type FoundTable, openColumns } from "./found-table.ts";
 import { type Change, COLUMNS_MAX, type Column, columnNameFor, looseName, type Mapping } from "./mapping.ts";
+import type { StatedTypes } from "./stated-types.ts";
 import { isWritable, type StreamPlan } from "./stream-plan.ts";
 
 /** What is known of a stream's fields: some of its records, or its source's catalog. */
 export interface Evidence {
+  /** What the schema of its records says, if they have one. */
+  readonly stated?: StatedTypes;
   fields(): string[];
   /** The part that cannot wait. */
   firstAlone(): Evidence;
@@ -93,5 +96,14 @@ export function proposeForFields(
   // Columns stand in the order of the fields.
   const place = (change: Change) =>
     "field" in change && order.includes(change.field) ? order.indexOf(change.field) : order.length;
-  return [...forFields, ...forAwaited].sort((a, b) => place(a) - place(b));
+  return [
+    ...writerChanges(plan, mapping, evidence.stated),
+    ...[...forFields, ...forAwaited].sort((a, b) => place(a) - place(b)),
+  ];
+}
+
+function writerChanges({ named }: StreamPlan, mapping: Mapping, stated: StatedTypes | undefined): Change[] {
+  if (!stated || mapping.writers?.ids.includes(stated.writer.id)) return [];
+  const paths = named.map(({ field }) => field).filter((field) => stated.typeOf(field, false));
+  return [{ kind: "writer", id: stated.writer.id, fields: [...new Set([...stated.fields(), ...paths])] }];
 }

@@ -3,11 +3,13 @@ import type { Chunk } from "../sources/source.ts";
 import { StagedReader, type Stages } from "../stages/staged-reader.ts";
 import { inferType } from "./inference.ts";
 import type { Evidence } from "./propose.ts";
+import { StatedTypes } from "./stated-types.ts";
 
 const RECORDS_MAX = 1000;
 
 /** The records of a chunk from one on, as evidence for a change of schema. */
 export class Sample implements Evidence {
+  readonly stated: StatedTypes | undefined;
   private readonly end: number;
 
   constructor(
@@ -17,7 +19,13 @@ export class Sample implements Evidence {
     private readonly nowMs = Date.now(),
     count = RECORDS_MAX,
   ) {
-    this.end = Math.min(chunk.count, first + count);
+    const end = Math.min(chunk.count, first + count);
+    const writers = chunk.writers?.slice(first, end) ?? [];
+    const writer = writers.find(Boolean);
+    // The fields of another schema wait for its own first record, which brings their types.
+    const other = writers.findIndex((next) => next && next !== writer);
+    this.end = other < 0 ? end : first + other;
+    this.stated = writer && new StatedTypes(writer, stages.transform);
   }
 
   firstAlone(): Sample {
@@ -25,8 +33,10 @@ export class Sample implements Evidence {
   }
 
   typesOf(fields: readonly string[], enableJson: boolean): (string | undefined)[] {
-    return this.values(fields).map((values) =>
-      values.size > 0 ? inferType([...values.values()], enableJson) : undefined,
+    return this.values(fields).map(
+      (values, at) =>
+        this.stated?.typeOf(fields[at], enableJson) ??
+        (values.size > 0 ? inferType([...values.values()], enableJson) : undefined),
     );
   }
 
@@ -42,10 +52,10 @@ export class Sample implements Evidence {
     }
   }
 
-  /** The top-level fields that have a value, in the order in which they first come. */
+  /** The top-level fields that have a stated type or a value, in the order in which they first come. */
   fields(): string[] {
     const reader = new StagedReader(this.stages);
-    const names = new Set<string>();
+    const names = new Set(this.stated?.fields());
     for (const _ of this.readWith(reader)) {
       for (const [name, span] of reader.output.entries()) if (span.kind !== Kind.Null) names.add(name);
     }

@@ -17,7 +17,7 @@ import type { Stream } from "../sources/stream.ts";
 import type { Stages } from "../stages/staged-reader.ts";
 import { type FoundTable, hasDefault, openColumns } from "./found-table.ts";
 import { isInferable } from "./inference.ts";
-import { type Change, type Column, DELETED_AT, ROW_ID } from "./mapping.ts";
+import { type Change, type Column, DELETED_AT, type Mapping, ROW_ID } from "./mapping.ts";
 import { type NamedColumn, namedColumns } from "./named-columns.ts";
 
 /** The columns of a table that Airbyte made, which an Airbyte source goes on filling. */
@@ -85,7 +85,8 @@ export class StreamPlan {
   }
 
   /** The columns of `found` that Weir can write, each with its field. */
-  columnsOf(found: FoundTable | undefined): Column[] {
+  columnsOf(found: FoundTable | undefined, mapping?: Mapping): Column[] {
+    const stated = new Set(mapping?.writers?.fields);
     const isOwn = Boolean(found?.isOwn);
     const renamed = new Map(isOwn ? found?.definition.layout?.renamed.map(([field, column]) => [column, field]) : []);
     const declared = new Map(this.stream.declared?.map((field) => [field.name, field]));
@@ -97,11 +98,12 @@ export class StreamPlan {
         const isAirbytes = !isOwn && !declared.has(name) && this.stream.declared;
         const field =
           named?.field ?? renamed.get(name) ?? (isAirbytes ? name.replace(AIRBYTE_COLUMN, "_airbyte.$1") : name);
-        const isDerived = isOwn && !named?.type && (declared.has(field) || isInferable(type));
+        const isStated = declared.has(field) || stated.has(field);
+        const isDerived = isOwn && !named?.type && (isStated || isInferable(type));
         return {
           ...{ name, type, field, isDerived, isLiteral: isOwn && !named, hasDefault: hasDefault(column) },
           reading: declared.get(field)?.reading ?? "text",
-          rules: { isInferred: isDerived && !declared.has(field), unit: named?.unit },
+          rules: { isInferred: isDerived && !isStated, unit: named?.unit },
         };
       });
   }
@@ -131,11 +133,16 @@ export class StreamPlan {
       throw new ConfigError(
         `${table} is not sorted by ${unsorted}, so it would merge rows with different primary keys. Name a new table, or give its own key.`,
       );
-    const { cursor } = this.stream;
-    const version = definition.layout?.version ?? definition.engineArguments.map(unquote);
-    if (cursor && this.stream.version.includes(cursor) && !version.includes(cursor))
+    const { cursor, deletedField, declared } = this.stream;
+    if (deletedField && !declared && !this.columnsOf(found).some(({ field }) => field === deletedField))
       throw new ConfigError(
-        `${table} does not choose between versions by ${cursor}. Name a new table, or remove the cursor.`,
+        `${table} has no column for ${deletedField}, so deletes would be stored as rows. Add one, or name a new table.`,
+      );
+    const version = definition.layout?.version ?? definition.engineArguments.map(unquote);
+    const order = declared ? cursor : this.stream.version[0];
+    if (order && this.stream.version.includes(order) && !version.includes(order))
+      throw new ConfigError(
+        `${table} does not choose between versions by ${order}. Name a new table, or ${cursor ? "remove the" : "give its own"} cursor.`,
       );
   }
 

@@ -18,6 +18,7 @@ import { mappingOf, otherChanges } from "./mapping-changes.ts";
 import { planDdl } from "./plan-ddl.ts";
 import { catalogEvidence, proposeForFields } from "./propose.ts";
 import type { Sample } from "./sample.ts";
+import { isCoarser, type StatedTypes } from "./stated-types.ts";
 import type { StreamPlan } from "./stream-plan.ts";
 
 /** A column that cannot hold a value, and the types that could. */
@@ -98,7 +99,7 @@ export class StreamSchema {
 
   get columns(): Column[] {
     const names = new Set(this.mapping.columns.map(({ name }) => name));
-    return this.plan.columnsOf(this.found).filter(({ name }) => names.has(name));
+    return this.plan.columnsOf(this.found, this.mapping).filter(({ name }) => names.has(name));
   }
 
   isRefused(column: string, type: string): boolean {
@@ -115,9 +116,33 @@ export class StreamSchema {
     const widenings = (await Promise.all(misfits.map((misfit) => this.widening(misfit)))).flat();
     if (widenings.length < misfits.length) return;
     const changes = misfits.length > 0 ? widenings : proposeForFields(this.plan, this.found, this.mapping, sample);
+    if (sample.stated && changes[0]?.kind === "writer")
+      changes.push(...(await this.writerWidenings(sample.stated, changes)));
     assert(changes.length > 0, "A record needs a change of schema, but none was found.");
     if (this.needsApproval(changes)) await this.hold(changes);
     await this.apply(changes);
+  }
+
+  /** An older schema may come after a newer one, so no column is narrowed for one. */
+  private writerWidenings(stated: StatedTypes, changes: Change[]): Promise<Change[]> {
+    const { plan, found, mapping } = this;
+    return this.retypings(plan.columnsOf(found, mappingOf(plan, found, mapping, changes)), (column) => {
+      const type = stated.typeOf(column.field, plan.destination.enable_json);
+      return type && !isCoarser(type, column.type) ? type : undefined;
+    });
+  }
+
+  /** For the columns whose fields the source now gives another type. */
+  private async retypings(columns: Column[], newTypeOf: (column: Column) => string | undefined): Promise<Change[]> {
+    const { typeChange } = this.plan.policyFor(this.found);
+    const changes: Change[] = [];
+    for (const column of typeChange === "dead_letter" ? [] : columns) {
+      const type = newTypeOf(column);
+      if (!type || !column.isDerived || isWidening(type, asRequired(column.type))) continue;
+      // With approval, stored values that do not convert are kept in a column of their own.
+      changes.push(...(await this.widening({ column, wider: [type] }, typeChange === "pause")));
+    }
+    return changes;
   }
 
   /** What the source's catalog calls for. */
@@ -125,16 +150,12 @@ export class StreamSchema {
     const { plan, found, mapping } = this;
     const { declared = [] } = plan.stream;
     const changes = declared.length > 0 ? proposeForFields(plan, found, mapping, catalogEvidence(declared)) : [];
-    const { typeChange } = plan.policyFor(found);
     const before = new Map(mapping.declared?.fields);
-    for (const column of typeChange === "dead_letter" ? [] : plan.columnsOf(found)) {
-      const type = declared.find(({ name }) => name === column.field)?.type;
-      if (!type || !column.isDerived || type === before.get(column.field) || isWidening(type, asRequired(column.type)))
-        continue;
-      // With approval, stored values that do not convert are kept in a column of their own.
-      changes.push(...(await this.widening({ column, wider: [type] }, typeChange === "pause")));
-    }
-    return changes;
+    const retypings = await this.retypings(plan.columnsOf(found), ({ field }) => {
+      const type = declared.find(({ name }) => name === field)?.type;
+      return type === before.get(field) ? undefined : type;
+    });
+    return [...changes, ...retypings];
   }
 
   /** A new key that would merge stored rows needs approval, as does any that the source makes under `pause`. */

@@ -16,6 +16,8 @@ export interface KafkaRange {
   topicId: string | undefined;
   /** Each has a partition, its first offset, and the one after its last. */
   spans: [number, number, number][];
+  /** The schemas that the registry did not have, whose messages were dead letters. */
+  lackedIds?: number[];
 }
 
 export interface ChunkLabel {
@@ -73,6 +75,12 @@ export class KafkaChunk implements Chunk {
   readonly timesMs: Float64Array;
   /** If the topic has nothing after these records, when that was last so. */
   readonly caughtUpAtMs: number | undefined;
+  /** These are set once it is decoded. */
+  originals: Chunk["originals"];
+  faults: Chunk["faults"];
+  lackedIds: number[] = [];
+  /** By index, the JSON that stands in for a key. */
+  readonly decodedKeys = new Map<number, Buffer>();
   private readonly keysAt: Int32Array;
   readonly partitions: Int32Array;
   readonly offsets: Float64Array;
@@ -146,13 +154,26 @@ export class KafkaChunk implements Chunk {
   }
 
   private rangeOf(from: number, to: number): KafkaRange {
+    const { lackedIds } = this;
     const spans: KafkaRange["spans"] = [];
     for (let index = from; index < to; index++) {
       const partition = this.partitions[index];
       spans[partition] ??= [partition, this.offsets[index], 0];
       spans[partition][2] = this.offsets[index] + 1;
     }
-    return { topicId: this.label.topicId, spans: spans.filter(Boolean) };
+    return { topicId: this.label.topicId, spans: spans.filter(Boolean), ...(lackedIds.length > 0 && { lackedIds }) };
+  }
+
+  private fromKey(index: number): Varints {
+    const varints = new Varints((this.originals ?? this).inputs[index].view);
+    varints.at = this.keysAt[index];
+    return varints;
+  }
+
+  keyOf(index: number): Buffer {
+    const varints = this.fromKey(index);
+    const length = Math.max(0, varints.skipBytes());
+    return (this.originals ?? this).inputs[index].bytes.subarray(varints.at - length, varints.at);
   }
 
   placeOf(index: number): string {
@@ -165,10 +186,11 @@ export class KafkaChunk implements Chunk {
     if (names.has("offset")) json += `"offset":${this.offsets[index]},`;
     if (names.has("timestamp")) json += `"timestamp":${this.timesMs[index]},`;
     out.text(`${json}"partition":${this.partitions[index]}`);
-    const varints = new Varints(this.inputs[index].view);
-    varints.at = this.keysAt[index];
-    if (names.has("key")) writeNextAsString(varints, out.text(',"key":'));
+    const varints = this.fromKey(index);
+    const decodedKey = this.decodedKeys.get(index);
+    if (names.has("key") && !decodedKey) writeNextAsString(varints, out.text(',"key":'));
     else varints.skipBytes();
+    if (names.has("key") && decodedKey) out.text(`,"key":${JSON.stringify(decodedKey.toString())}`);
     if (names.has("headers")) {
       varints.skipBytes();
       out.text(',"headers":{');

@@ -1,6 +1,8 @@
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { SourceGapError } from "../../errors.ts";
+import { Decoder } from "../formats/decoder.ts";
+import type { KeptChunk } from "../kept-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { GroupMirror } from "./group-mirror.ts";
@@ -13,10 +15,23 @@ import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
 const distance = (from: number[], to: number[]) =>
   to.reduce((sum, end, partition) => sum + Math.max(0, end - (from[partition] ?? 0)), 0);
 
+async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder): Promise<void> {
+  const faults = new Map(chunk.faults);
+  for (let index = 0; index < chunk.count; index++) {
+    if (chunk.ends[index] >= 0) continue;
+    const { json, fault } = await decoder.decodeKey(chunk.keyOf(index));
+    if (json) chunk.decodedKeys.set(index, json);
+    if (fault) faults.set(index, fault);
+  }
+  if (faults.size > 0) chunk.faults = faults;
+}
+
 /** One topic, read without a consumer group: the positions in the store are the truth. */
 export class KafkaSource implements Source {
   private readonly topic: Topic;
   private readonly mirror: GroupMirror;
+  /** Plain JSON needs none. */
+  private readonly decoder: Decoder | undefined;
   private reader: TopicReader | undefined;
 
   constructor(
@@ -24,13 +39,30 @@ export class KafkaSource implements Source {
     private readonly config: KafkaConfig,
     group: string,
     options: SourceOptions,
+    isJoined = false,
   ) {
+    const isPlain = !config.registry && !config.schema_file && !config.unwrap;
+    this.decoder = isPlain ? undefined : new Decoder(config, stream, isJoined, options);
     this.topic = new Topic(config, options.graceMs, options.onRetry);
     this.mirror = new GroupMirror(new Topic(config, options.graceMs), group, options.log);
   }
 
   async discover(): Promise<Stream[]> {
-    return [{ ...this.stream, hasTombstones: true }];
+    return [(await this.decoder?.discover()) ?? { ...this.stream, hasTombstones: true }];
+  }
+
+  private async *decoded(chunks: AsyncIterable<KafkaChunk>, lackedIds?: number[]): AsyncGenerator<KafkaChunk> {
+    const { decoder } = this;
+    if (!decoder) return yield* chunks;
+    for await (const chunk of chunks) {
+      chunk.lackedIds = await decoder.decode(chunk, lackedIds);
+      if (decoder.readsKeys) await decodeTombstones(chunk, decoder);
+      yield chunk;
+    }
+  }
+
+  async decode(chunk: KeptChunk): Promise<void> {
+    await this.decoder?.decode(chunk);
   }
 
   /** A position in another topic is none. */
@@ -85,7 +117,7 @@ export class KafkaSource implements Source {
       partitions,
       !isBounded,
     );
-    yield* this.reader.chunks();
+    yield* this.decoded(this.reader.chunks());
   }
 
   private async checkOffset(state: TopicState, { partition, fetchOffset }: PartitionReader): Promise<void> {
@@ -114,9 +146,9 @@ export class KafkaSource implements Source {
       [...readers.values()],
       false,
     );
-    for (const { spans } of ranges) {
+    for (const { spans, lackedIds } of ranges) {
       for (const [partition, , end] of spans) (readers.get(partition) as PartitionReader).limit = end;
-      for await (const chunk of reader.chunks()) if (chunk.count > 0) yield chunk;
+      for await (const chunk of this.decoded(reader.chunks(), lackedIds)) if (chunk.count > 0) yield chunk;
     }
   }
 
@@ -165,7 +197,7 @@ export class KafkaSource implements Source {
     const state = await this.topic.describe();
     checkSameTopic(this.config.topic, this.own(position)?.topicId, state);
     const message = `the topic ${this.config.topic} has ${state.leaders.length} partitions, and ${await this.lag(position)} offsets to read`;
-    return [{ level: "ok", message }];
+    return [{ level: "ok", message }, ...((await this.decoder?.check(this.config.topic)) ?? [])];
   }
 
   mayBeCompacted(): Promise<boolean> {
@@ -174,6 +206,7 @@ export class KafkaSource implements Source {
 
   async close(): Promise<void> {
     this.topic.close();
+    this.decoder?.close();
     await this.mirror.close();
   }
 }

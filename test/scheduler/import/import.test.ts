@@ -260,6 +260,17 @@ describe("V2", () => {
     expect(warnings).toMatch(/filter is negated/);
   });
 
+  test("carries a schema registry over", () => {
+    const schema_registry = { url: "https://localhost:8081", api_key: "key", api_secret: SECRET };
+    expect(
+      imported(v2File({ topics: [{ name: "visits", schema_registry }] })).pipeline.sources[0].kafka.registry,
+    ).toEqual({
+      url: "https://localhost:8081",
+      username: "key",
+      password: SECRET,
+    });
+  });
+
   test("may switch sections off, whatever they hold", () => {
     const off = { enabled: false, expression: "", time_window: 0 };
     const topics = [{ name: "visits", deduplication: off, schema_registry: { url: "" } }];
@@ -309,8 +320,11 @@ test.each([
   [{ kafka: { client_key: SECRET } }, /client_key is left out/],
   [{ kafka: { protocol: "SSL", client_key: SECRET } }, /Mend sources\[0\]\.kafka\.tls/],
   [{ kafka: { protocol: "SSL", root_ca: reference("CA") } }, /root_ca must now hold PEM text/],
-  [{ source: { schema_registry: { url: `https://app:${SECRET}@localhost`, api_secret: SECRET } } }, /schema registry/],
-  [{ source: { format: "avro", schema: { file: "visit.avsc" } } }, /JSON only/],
+  [
+    { source: { schema_registry: { url: `https://app:${SECRET}@localhost`, api_secret: SECRET } } },
+    /Mend sources\[0\]\.kafka\.registry\.url/,
+  ],
+  [{ source: { format: "avro", schema: { file: "visit.avsc" } } }, /Save the schema of \w+ as \w+\.avsc/],
   [{ sources: [{ type: "otlp.logs", source_id: "logs" }] }, /OTLP source.*cannot run yet/],
   [{ server: { host: `https://app:${SECRET}@localhost` } }, /Mend destination\.clickhouse/],
   [{ transforms: [step("filter", { expression: `nothing("${SECRET}")` })] }, /Mend the expression of the filter/],

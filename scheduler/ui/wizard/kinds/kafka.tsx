@@ -8,6 +8,7 @@ import { COMMA_LIST, type Notation, Text } from "../controls/text.tsx";
 import { type Source, sideOf } from "../state/draft.ts";
 import { valueAt } from "../state/paths.ts";
 import { type Editor, useEditor, useValue } from "../state/progress.ts";
+import { KafkaFormat } from "./kafka-format.tsx";
 import { KafkaSecurity } from "./kafka-security.tsx";
 import { bareSources, type FormProps, type SourceKind } from "./kind.ts";
 
@@ -91,6 +92,7 @@ function Selection(props: FormProps) {
         required
       />
       <Start {...props} />
+      <KafkaFormat {...props} />
     </>
   );
 }

@@ -1,0 +1,37 @@
+/** The members of a Debezium event's `source` that say where in its log it is. */
+export const POSITION_FIELDS = ["lsn", "sequence", "file", "pos", "row", "commit_lsn"] as const;
+export type PositionFields = Partial<Record<(typeof POSITION_FIELDS)[number], string>>;
+
+/** It is the widest number that a table's version takes whole. */
+export const POSITION_TYPE = "Decimal(38, 0)";
+const HALF = 10n ** 19n;
+const ROWS_PER_EVENT = 10n ** 7n;
+
+const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
+
+/**
+ * Changes come in the order of their commits, so one from before a snapshot's LSN may follow that snapshot. `sequence` has
+ * the commit before the change's own, which tells. An incremental snapshot has its LSN only there.
+ */
+function postgresPosition({ lsn, sequence = "" }: PositionFields, isRead: boolean): bigint | undefined {
+  const [lastCommit = 0n, current = 0n] = sequence.match(/\d+|null/g)?.map(whole) ?? [];
+  const own = whole(lsn) || current;
+  const latest = own > lastCommit ? own : lastCommit;
+  return latest > 0 ? latest * HALF + (isRead ? 0n : own) : undefined;
+}
+
+function binlogPosition({ file = "", pos, row }: PositionFields, isRead: boolean): bigint | undefined {
+  const number = /\.(\d+)$/.exec(file)?.[1];
+  if (number === undefined) return undefined;
+  return whole(number) * HALF + whole(pos) * ROWS_PER_EVENT + (isRead ? 0n : whole(row) + 1n);
+}
+
+/** There is no room for `change_lsn` too, so one transaction's changes to a row go by arrival. */
+function sqlServerPosition({ commit_lsn = "" }: PositionFields, isRead: boolean): bigint | undefined {
+  if (!/^[\da-f]{8}:[\da-f]{8}:[\da-f]{4}$/i.test(commit_lsn)) return undefined;
+  return BigInt(`0x${commit_lsn.replaceAll(":", "")}`) * 10n + (isRead ? 0n : 1n);
+}
+
+/** One number that orders a row's changes. What a snapshot has read goes before a change at the same place. */
+export const logPosition = (source: PositionFields, isRead: boolean) =>
+  binlogPosition(source, isRead) ?? sqlServerPosition(source, isRead) ?? postgresPosition(source, isRead);
