@@ -20,7 +20,7 @@ const TYPES: Partial<Record<FieldKind, { avro: string | object; protobuf: string
   integer: { avro: "long", protobuf: "int64" },
   number: { avro: "double", protobuf: "double" },
   boolean: { avro: "boolean", protobuf: "bool" },
-  // The engine cannot read a google.protobuf.Timestamp into a time column, so there it is text.
+  // In Protobuf it is text, which both read into a time column.
   timestamp: { avro: { type: "long", logicalType: "timestamp-micros" }, protobuf: "string" },
 };
 

@@ -6,6 +6,7 @@ import { fieldsOf } from "../preview/fields.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
 import { type StageView, trace } from "../preview/trace.ts";
 import type { Stream } from "../sources/stream.ts";
+import { StatedTypes } from "../tables/stated-types.ts";
 import { StreamPlan, stagesOf, tableOf } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import type { Call } from "./call.ts";
@@ -40,6 +41,9 @@ async function previewStream(inspection: Inspection, stream: Stream, count: numb
   views.push(...own);
   if (made)
     views.push({ stage: "row", source: stream.id, records: passed.flatMap((index) => made.records.get(index) ?? []) });
+  const writer = chunk?.writers?.find(Boolean);
+  const statedAt = (stage: StageView["stage"]) =>
+    writer && new StatedTypes(writer, stage === "transform" || stage === "row" ? pipeline.transform : undefined);
   return {
     stream: stream.id,
     table: label(tableOf(pipeline, stream)),
@@ -49,6 +53,7 @@ async function previewStream(inspection: Inspection, stream: Stream, count: numb
       fields: fieldsOf(
         view.records.flatMap(({ record }) => record ?? []),
         pipeline.destination.enable_json,
+        statedAt(view.stage),
       ),
     })),
   };

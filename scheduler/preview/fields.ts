@@ -2,11 +2,12 @@ import { JsonInput, Kind, type Span, scanDocument } from "../../connector/engine
 import { Members } from "../../connector/engine/records/members.ts";
 import { inferType, TEXT } from "../tables/inference.ts";
 import { COLUMNS_MAX } from "../tables/mapping.ts";
+import type { StatedTypes } from "../tables/stated-types.ts";
 
 const DEPTH_MAX = 8;
 
 /** The fields of some JSON objects, nested ones too, in the order in which they first come. */
-export function fieldsOf(records: readonly string[], enableJson: boolean) {
+export function fieldsOf(records: readonly string[], enableJson: boolean, stated?: StatedTypes) {
   const found = new Map<string, { is_nested: boolean; values: string[] }>();
   function add(input: JsonInput, object: Span, stem: string, depth: number): void {
     for (const members = new Members().open(input, object); members.next(input); ) {
@@ -22,6 +23,6 @@ export function fieldsOf(records: readonly string[], enableJson: boolean) {
   return Array.from(found, ([name, { is_nested, values }]) => ({
     name,
     is_nested,
-    type: values.length > 0 ? inferType(values, enableJson) : TEXT,
+    type: stated?.typeOf(name, enableJson) ?? (values.length > 0 ? inferType(values, enableJson) : TEXT),
   }));
 }

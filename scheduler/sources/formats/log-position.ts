@@ -16,8 +16,9 @@ const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
 function postgresPosition({ lsn, sequence = "" }: PositionFields, isRead: boolean): bigint | undefined {
   const [lastCommit = 0n, current = 0n] = sequence.match(/\d+|null/g)?.map(whole) ?? [];
   const own = whole(lsn) || current;
-  const latest = own > lastCommit ? own : lastCommit;
-  return latest > 0 ? latest * HALF + (isRead ? 0n : own) : undefined;
+  const minor = isRead ? 0n : own;
+  if (lastCommit > own) return lastCommit * HALF + minor;
+  return own > 0 ? own * HALF + minor : undefined;
 }
 
 function binlogPosition({ file = "", pos, row }: PositionFields, isRead: boolean): bigint | undefined {

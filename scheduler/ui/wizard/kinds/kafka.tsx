@@ -1,4 +1,5 @@
 import { Radio } from "lucide-preact";
+import { HIDDEN } from "../../../../spec/api/hidden.ts";
 import { api } from "../../api.ts";
 import { Failure, Notice } from "../../parts/notice.tsx";
 import { useLoaded } from "../../requests.ts";
@@ -30,9 +31,17 @@ export function clusterOf({ kafka }: Source) {
   return { brokers, sasl, tls };
 }
 
+/** A saved secret or variable is kept only with all of its connection, of which the schemas' home is a part. */
+function connectionOf(source: Source) {
+  const cluster = clusterOf(source);
+  const { format, registry, schema_file } = Object(source.kafka);
+  const needsSaved = [HIDDEN, "${"].some((mark) => JSON.stringify(cluster).includes(mark));
+  return needsSaved ? { ...cluster, format, registry, schema_file } : cluster;
+}
+
 function listTopics(editor: Editor, index: number) {
   const { name, sources } = bareSources(editor);
-  const connections = sources.map((source) => (source.kafka ? { ...source, kafka: clusterOf(source) } : source));
+  const connections = sources.map((source) => (source.kafka ? { ...source, kafka: connectionOf(source) } : source));
   return api("POST /explore/topics", {
     body: { pipeline: { name, sources: connections }, source: sources[index].name },
   });

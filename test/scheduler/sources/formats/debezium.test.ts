@@ -1,0 +1,159 @@
+import { expect, test } from "vitest";
+import { logPosition } from "../../../../dist/scheduler/sources/formats/log-position.js";
+import { encodeProtobuf, framed, makeRegistry, protobufRoot, record } from "../../../support/registry.ts";
+import { kafkaPipeline } from "../../../support/scheduler.ts";
+
+const DEDUPE = { mode: "dedupe", primary_key: "id" };
+const event = (op, lsn, row) => ({
+  before: op === "d" ? row : null,
+  after: op === "d" ? null : row,
+  source: { lsn, ts_ms: 1_767_225_600_000 },
+  op,
+});
+const optional = (type) => ["null", type];
+
+test.each([
+  [
+    "Postgres",
+    [
+      [{ lsn: "9" }],
+      [{ lsn: "100" }, true],
+      [{ lsn: "100" }],
+      [{ lsn: "90", sequence: '["120","90"]' }],
+      [{ lsn: "95", sequence: '["120","95"]' }],
+      [{ sequence: '["130","140"]' }, true],
+      [{ lsn: "9007199254740993", sequence: '[null,"9007199254740993"]' }],
+    ],
+  ],
+  [
+    "MySQL",
+    [
+      [{ file: "bin.000009", pos: "900", row: "0" }, true],
+      [{ file: "bin.000009", pos: "900", row: "0" }],
+      [{ file: "bin.000009", pos: "900", row: "10" }],
+      [{ file: "bin.999999", pos: "4294967295" }],
+      [{ file: "bin.1000000", pos: "4" }],
+    ],
+  ],
+  [
+    "SQL Server",
+    [
+      [{ commit_lsn: "00000025:00000d98:00a2" }, true],
+      [{ commit_lsn: "00000025:00000d98:00a2" }],
+      [{ commit_lsn: "0000002a:00000001:0001" }],
+    ],
+  ],
+])("the positions of %s rise", (_, sources) => {
+  const positions = sources.map(([source, isRead = false]) => logPosition(source, isRead));
+  for (let index = 1; index < positions.length; index++) expect(positions[index]).toBeGreaterThan(positions[index - 1]);
+});
+
+/** Each gives the keys of `kafka`, and what makes a message of an event. */
+const ENCODINGS = {
+  JSON: () => [{}, (value) => value],
+  Avro(registry) {
+    const schema = record("Envelope", {
+      before: optional(record("Value", { id: "int", name: optional("string") })),
+      after: optional("Value"),
+      source: record("Source", { lsn: "long", ts_ms: "long" }),
+      op: "string",
+    });
+    return [{ registry: { url: registry.url } }, registry.avro(schema)];
+  },
+  Protobuf(registry) {
+    const schema = `syntax = "proto3"; message Envelope { Value before = 1; Value after = 2; Source source = 3; string op = 4;
+      message Value { int32 id = 1; optional string name = 2; } message Source { int64 lsn = 1; int64 ts_ms = 2; } }`;
+    const id = registry.register("events-value", schema, { schemaType: "PROTOBUF" });
+    const type = protobufRoot(schema).lookupType("Envelope");
+    return [{ registry: { url: registry.url } }, (value) => framed(id, Buffer.of(0), encodeProtobuf(type, value))];
+  },
+};
+
+test.for(Object.keys(ENCODINGS))(
+  "changes in %s give the source's rows, whatever their order",
+  async (name, context) => {
+    const [kafka, encode] = ENCODINGS[name](await makeRegistry());
+    const { topic, run, rows, deadLetters } = await kafkaPipeline(context, {
+      kafka: { ...kafka, unwrap: "debezium" },
+      source: { filter: "name != nil" },
+      destination: DEDUPE,
+    });
+    const change = (op, lsn, id, name = null) => encode(event(op, lsn, { id, name }));
+    await topic.sendMessages(
+      [
+        ...[change("d", 30, 2), null, change("u", 20, 2, "stale"), change("r", 10, 2, "read")],
+        ...[change("u", 100, 1, "latest"), change("u", 99, 1, "stale")],
+        ...[change("c", 50, 3, "again"), change("d", 40, 3), null],
+        ...[change("u", 10, 4, "changed"), change("r", 10, 4, "read")],
+        ...[
+          change("u", 200, 1, "__debezium_unavailable_value"),
+          encode(event("t", 210, null)),
+          change("u", 0, 5, "nowhere"),
+        ],
+      ].map((value) => ({ key: '{"id":3}', value })),
+    );
+    await run();
+    expect(await rows("toInt32(id), name", "events_current")).toEqual([
+      [1, "latest"],
+      [3, "again"],
+      [4, "changed"],
+    ]);
+    expect((await deadLetters()).map(({ reason }) => reason)).toEqual(
+      [/TOAST/, /truncated/, /no log position/].map((pattern) => expect.stringMatching(pattern)),
+    );
+  },
+);
+
+test("the JSON converter's schema gives the semantic types", async (context) => {
+  const { topic, run, rows, types, refusal, file } = await kafkaPipeline(context, {
+    kafka: { unwrap: "debezium" },
+    destination: DEDUPE,
+  });
+  const parameters = { scale: "2", "connect.decimal.precision": "10" };
+  const columns = [
+    [{ field: "id", type: "int16" }, 1, "Int16", "1"],
+    [
+      { field: "price", type: "bytes", name: "org.apache.kafka.connect.data.Decimal", parameters },
+      "/wE=",
+      "Nullable(Decimal(10, 2))",
+      "-2.55",
+    ],
+    [
+      { field: "free", type: "struct", name: "io.debezium.data.VariableScaleDecimal" },
+      { scale: 3, value: "AQE=" },
+      "Nullable(Decimal(76, 38))",
+      "0.257",
+    ],
+    [{ field: "day", type: "int32", name: "io.debezium.time.Date" }, 1, "Nullable(Date32)", "1970-01-02"],
+    [
+      { field: "at", type: "int64", name: "io.debezium.time.MicroTimestamp" },
+      1_000_001,
+      "Nullable(DateTime64(6, 'UTC'))",
+      "1970-01-01 00:00:01.000001",
+    ],
+    [
+      { field: "zoned", type: "string", name: "io.debezium.time.ZonedTimestamp" },
+      "2026-01-01T02:00:00+02:00",
+      "Nullable(DateTime64(6, 'UTC'))",
+      "2026-01-01 00:00:00.000000",
+    ],
+    [
+      { field: "days", type: "array", items: { type: "int32", name: "io.debezium.time.Date" } },
+      [0, null],
+      "Nullable(String)",
+      '["1970-01-01",null]',
+    ],
+  ];
+  const byField = (part) => Object.fromEntries(columns.map((column) => [column[0].field, column[part]]));
+  const schema = {
+    type: "struct",
+    fields: [{ field: "after", type: "struct", fields: columns.map(([field]) => field) }],
+  };
+  await topic.send([{ schema, payload: event("c", 1, byField(1)) }]);
+  expect(await refusal("run", file({ pipeline: { transform: { select: ["id"] } } }))).toMatch(
+    /leaves out _cdc_deleted_at/,
+  );
+  await run();
+  expect(await types()).toMatchObject(byField(2));
+  expect(await rows(columns.map(([{ field }]) => `toString(${field})`).join())).toEqual([Object.values(byField(3))]);
+});
