@@ -38,9 +38,10 @@ export class StatedTypes {
   }
 }
 
-/** Whether a column of `type` would keep fewer of a number's or a time's digits than one of `other`. */
+/** Whether a column of `type` would keep less than one of `other`: fewer of a number's or a time's digits, or not any text. */
 export function isCoarser(type: string, other: string): boolean {
   const [one, two] = [parseColumnType(type), parseColumnType(other)];
+  if (two.kind === "string") return true;
   if (one.kind === "timestamp" && two.kind === "timestamp") return (one.precision ?? 0) < (two.precision ?? 0);
   if (one.kind === "decimal" && two.kind === "decimal") return one.scale < two.scale;
   return one.kind === "integer"

@@ -66,6 +66,7 @@ export async function compileSchema(id: string, text: SchemaText, message?: stri
     const writer = { ...(text.format === "avro" ? compileAvro(text) : compileJsonSchema(text)), id };
     return { framed: () => writer, bare: () => writer };
   } catch (error) {
-    throw new SchemaError(messageOf(error));
+    // It may quote the schema, and is stored as a dead letter's reason.
+    throw new SchemaError(messageOf(error).replace(/\p{Cc}+/gu, " "));
   }
 }

@@ -157,3 +157,20 @@ test("the JSON converter's schema gives the semantic types", async (context) => 
   expect(await types()).toMatchObject(byField(2));
   expect(await rows(columns.map(([{ field }]) => `toString(${field})`).join())).toEqual([Object.values(byField(3))]);
 });
+
+test("a table of the user's has to keep deletes and positions", async (context) => {
+  const { topic, give, run, rows, refusal, file } = await kafkaPipeline(context, {
+    kafka: { unwrap: "debezium" },
+    destination: DEDUPE,
+  });
+  const columns = "(id Int32, _cdc_position UInt128, _cdc_deleted_at Nullable(DateTime64(3)))";
+  await give("(id Int32) ENGINE = ReplacingMergeTree ORDER BY id", "unmarked");
+  await give(`${columns} ENGINE = ReplacingMergeTree ORDER BY id`, "unordered");
+  await give(`${columns} ENGINE = ReplacingMergeTree(_cdc_position) ORDER BY id`);
+  await topic.send([event("d", 2, { id: 1 }), null, event("c", 1, { id: 1 })]);
+  const refusalOf = (table) => refusal("run", file({ destination: { table } }));
+  expect(await refusalOf("unmarked")).toMatch(/no column for _cdc_deleted_at/);
+  expect(await refusalOf("unordered")).toMatch(/does not choose between versions by _cdc_position/);
+  expect(await run()).toMatchObject({ filtered: 1, dead_letters: 0 });
+  expect(await rows("id, toInt32(toUnixTimestamp(_cdc_deleted_at))", "events FINAL")).toEqual([[1, 1_767_225_600]]);
+});

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { apiOf, documentIn } from "../../../support/api.ts";
 import { scratchDirectory, until } from "../../../support/connector.ts";
 import { range } from "../../../support/messages.ts";
+import { makeCertificates } from "../../../support/programs.ts";
 import { avroType, encodeProtobuf, framed, makeRegistry, protobufRoot, record } from "../../../support/registry.ts";
 import { counts, joinPipeline, kafkaPipeline } from "../../../support/scheduler.ts";
 
@@ -157,7 +158,7 @@ test("a schema file reads bare and framed messages, and the API guards it and th
   const inUrl = other({ registry: { url: url.replace("//", "//app:hunter2@") } });
   expect(await refusal("POST /pipelines", inUrl)).toEqual([400, "sources[0].kafka.registry.url"]);
   await call("POST /pipelines", other({ registry: { url, username: "app", password: "hunter2" } }));
-  const { document } = await call("GET /pipelines/other");
+  const { pipeline: document } = await call("GET /pipelines/other/definition");
   document.sources[0].kafka.registry.url = `${url}/elsewhere`;
   expect(await refusal("PUT /pipelines/other", document)).toContain("sources[0].kafka.registry.password");
   expect(JSON.stringify([said, await store("select * from weir_versions")])).not.toContain("hunter2");
@@ -223,6 +224,16 @@ test("a registry's failures make no dead letters", async (context) => {
   state.failsWith = undefined;
   expect(JSON.parse((await run.exited()).stdout)).toEqual(counts({ read: 1, written: 1 }));
   expect(await rows("id")).toEqual([[1]]);
+});
+
+test("a registry's private CA has to be given", async (context) => {
+  const { ca, ...tls } = makeCertificates(context, "localhost");
+  const registry = await makeRegistry({ tls });
+  const url = registry.url.replace("127.0.0.1", "localhost");
+  const { topic, run, refusal, file } = await kafkaPipeline(context);
+  await topic.send([registry.avro(EVENT)({ id: 1 })]);
+  expect(await refusal("run", file({ kafka: { registry: { url } } }))).toMatch(/failed TLS/);
+  expect(await run({ kafka: { registry: { url, tls: { ca } } } })).toEqual(counts({ read: 1, written: 1 }));
 });
 
 test("a dead letter keeps its bytes, and its replay decodes them", async (context) => {
