@@ -68,18 +68,16 @@ export const saslSchema = z.preprocess(
   ),
 );
 
+export const certificatesSchema = z.strictObject({
+  ca: pem("certificate").optional(),
+  cert: pem("certificate").optional(),
+  key: pem("private key").optional(),
+  passphrase: z.string().optional(),
+  verify: z.boolean().default(true),
+});
+
 export const tlsSchema = z.union(
-  [
-    z.boolean(),
-    z.stringbool(),
-    z.strictObject({
-      ca: pem("certificate").optional(),
-      cert: pem("certificate").optional(),
-      key: pem("private key").optional(),
-      passphrase: z.string().optional(),
-      verify: z.boolean().default(true),
-    }),
-  ],
+  [z.boolean(), z.stringbool(), certificatesSchema],
   "must be true, false, or { ca, cert, key, passphrase, verify }",
 );
 
