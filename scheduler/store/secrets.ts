@@ -7,9 +7,9 @@ import { isReference, mapLeaves, mapStrings, type Path } from "../../spec/refere
 
 const SECRET_PATHS = new RegExp(
   [
-    /(destination\.clickhouse|sources\.\d+\.kafka)(\.\w+)*\.(password|ssh_key|tunnel_user_password|tls\.key)/,
+    /(destination\.clickhouse|sources\.\d+\.kafka)(\.\w+)*\.(password|ssh_key|tunnel_user_password|tls\.(key|passphrase))/,
     /sources\.\d+\.(postgres\.url|airbyte\.config\..*)/,
-    /sources\.\d+\.kafka\.(sasl\.(token|client_secret|keytab)|tls\.passphrase)/,
+    /sources\.\d+\.kafka\.sasl\.(token|client_secret|keytab)/,
     /notify\.webhook/,
   ]
     .map(({ source }) => `^${source}$`)
