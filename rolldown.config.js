@@ -23,6 +23,8 @@ const schedulerOnly = [
   "pino",
   "express",
   "prom-client",
+  "@grpc/grpc-js",
+  "protobufjs",
 ];
 
 const read = (path) => readFileSync(path, "utf8");

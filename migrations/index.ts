@@ -1,5 +1,6 @@
 import * as pipelines from "./001-pipelines.ts";
 import * as health from "./002-health.ts";
+import * as queues from "./003-queues.ts";
 
 /** In order. A store records these names, so they never change. */
-export const MIGRATIONS = { "001-pipelines": pipelines, "002-health": health };
+export const MIGRATIONS = { "001-pipelines": pipelines, "002-health": health, "003-queues": queues };

@@ -3,12 +3,13 @@ import { connectionSchema } from "./connection.ts";
 import { durationMs } from "./duration.ts";
 import { checkFormat } from "./formats.ts";
 import { kafkaSchema } from "./kafka.ts";
+import { httpSchema, otlpSchema, pushOf } from "./push.ts";
 import { isTimeZone, parseSchedule, type Schedule, ScheduleError } from "./schedule.ts";
 import { airbyteSchema, choice, count, fileSchema, hintsSchema, layoutShape, postgresSchema } from "./sources.ts";
 import { expressionSchema, type JoinSettings, joinSchema, transformSchema } from "./stages.ts";
 import { dedupSchema } from "./table-options.ts";
 
-export const SOURCE_KINDS = ["kafka", "file", "postgres", "airbyte"] as const;
+export const SOURCE_KINDS = ["kafka", "file", "postgres", "airbyte", "http", "otlp"] as const;
 
 const name = z.string().regex(/^\w[\w.-]{0,99}$/, "must be up to 100 letters, digits, dots, dashes and underscores");
 
@@ -19,6 +20,8 @@ const sourceSchema = z
     file: fileSchema.optional(),
     postgres: postgresSchema.optional(),
     airbyte: airbyteSchema.optional(),
+    http: httpSchema.optional(),
+    otlp: otlpSchema.optional(),
     fields: hintsSchema,
     filter: expressionSchema.optional(),
     dedup: dedupSchema.extend({ lateness: durationMs.optional() }).optional(),
@@ -56,7 +59,11 @@ function joinSources(sources: ListedSource[], join: JoinSettings, refuse: Refuse
 export const listedSources = ({ sources }: Pick<Pipeline, "sources">) =>
   sources.flatMap((source) => (source.join ? [source.join.left.config, source.join.right.config] : source));
 
-export const isAllKafka = (pipeline: Pick<Pipeline, "sources">) => listedSources(pipeline).every(({ kafka }) => kafka);
+/** Whether a source has no end, and knows how far behind it is. */
+export const isEndless = ({ kafka, http, otlp }: Partial<Record<"kafka" | "http" | "otlp", object>>) =>
+  Boolean(kafka || http || otlp);
+
+export const isAllEndless = (pipeline: Pick<Pipeline, "sources">) => listedSources(pipeline).every(isEndless);
 
 const serverSchema = z
   .strictObject({
@@ -129,20 +136,26 @@ export const pipelineSchema = z
     for (const [index, source] of sources.entries()) {
       if (sources.findIndex(({ name }) => name === source.name) < index)
         refuse(["sources", index, "name"], "is used twice");
-      if (source.kafka && mode === "overwrite")
-        refuse(["destination", "mode"], "cannot be overwrite for a Kafka topic");
+      if (isEndless(source) && mode === "overwrite")
+        refuse(["destination", "mode"], `cannot be overwrite for ${source.kafka ? "a Kafka topic" : "pushed events"}`);
+      const channel = pushOf(source)?.channel;
+      if (channel && sources.findIndex((other) => pushOf(other)?.channel === channel) < index)
+        refuse(["sources", index], `is a second source of ${channel}, and a request could not tell them apart`);
     }
     // The other sources know their keys, and choose a mode for each stream.
-    if (sources.some(({ kafka, file }) => kafka || file) && mode === "dedupe" && !primary_key)
+    const isKeyless = (source: ListedSource) => isEndless(source) || source.file;
+    if (sources.some(isKeyless) && mode === "dedupe" && !primary_key)
       refuse(["destination", "primary_key"], "is required in dedupe mode");
-    if (sources.every(({ kafka, file }) => kafka || file) && mode !== "dedupe" && (primary_key || cursor))
+    if (sources.every(isKeyless) && mode !== "dedupe" && (primary_key || cursor))
       refuse(["destination", primary_key ? "primary_key" : "cursor"], "needs mode: dedupe");
     if (join && mode === "dedupe" && !cursor)
       refuse(
         ["destination", "cursor"],
         "is required for a join in dedupe mode, since records that wait are overtaken; _kafka.offset will do",
       );
-    let schedule: Schedule = { kind: sources.every(({ kafka }) => kafka) ? "continuous" : "once" };
+    if (text === undefined && sources.some(pushOf) && !sources.every(isEndless))
+      refuse(["schedule"], "is required beside pushed events, which would otherwise be loaded only once");
+    let schedule: Schedule = { kind: sources.every(isEndless) ? "continuous" : "once" };
     try {
       if (text !== undefined) schedule = parseSchedule(text, timezone);
     } catch (error) {

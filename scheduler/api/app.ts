@@ -4,10 +4,12 @@ import express, { type Express } from "express";
 import manifest from "../../package.json" with { type: "json" };
 import type { Call } from "../commands/call.ts";
 import { list } from "../commands/status.ts";
+import type { Intake } from "../sources/push/intake.ts";
 import { checkHost, checkOrigin, checkToken, hasToken } from "./access.ts";
 import type { Allowances } from "./allowances.ts";
 import { answerFailure } from "./failures.ts";
 import { handlersFor } from "./handlers.ts";
+import { ingestRouter } from "./ingest/router.ts";
 import { Metrics } from "./metrics.ts";
 import { apiRouter } from "./router.ts";
 
@@ -21,7 +23,7 @@ const HEADERS = {
 };
 
 /** All that `serve` answers over HTTP. */
-export function buildApp(call: Call, allowances: Allowances): Express {
+export function buildApp(call: Call, allowances: Allowances, intake: Intake): Express {
   const { host } = call;
   const { version } = manifest;
   const token = host.environment.WEIR_API_TOKEN;
@@ -31,7 +33,8 @@ export function buildApp(call: Call, allowances: Allowances): Express {
   app.use((_request, response, next) => {
     response.set(HEADERS);
     next();
-  }, checkHost(token));
+  });
+  app.use(ingestRouter(intake, host.environment), checkHost(token));
 
   // Probes have no token. A restart would not mend a stall, so that fails only those who ask for it.
   app.get("/healthz", async (request, response) => {

@@ -8,6 +8,7 @@ import { withHost } from "./invoke.ts";
 interface Flags extends Record<`allow${"Env" | "Path" | "Command" | "Image"}`, string[]> {
   host: string;
   port: number;
+  grpcPort?: number;
   maxRuns: number;
   allowSql?: boolean;
 }
@@ -39,6 +40,11 @@ export function addServeCommand(program: Command): void {
     .description("run the saved pipelines and those of the files, with the API and the web UI")
     .option("--host <address>", "where to listen; any but loopback needs WEIR_API_TOKEN", "127.0.0.1")
     .option("--port <number>", "the port", wholeNumber, 8080)
+    .option(
+      "--grpc-port <number>",
+      "the port of OTLP over gRPC (default: 4317, once a pipeline takes OTLP)",
+      wholeNumber,
+    )
     .option("--max-runs <number>", "how many scheduled runs may go at once", wholeNumber, 4)
     .addOption(allowance("env <name>", "refer to a variable, or with * to all that begin so"))
     .addOption(allowance("path <directory>", "load the files in a folder"))

@@ -67,11 +67,12 @@ export class Inspection {
     work: (source: Source, position: unknown) => Promise<Result>,
   ): Promise<Result> {
     const { db, row } = this;
-    const { log, secrets } = this.call.host;
+    const { log, secrets, arrivals } = this.call.host;
     const digest = this.digests.get(config.name);
     const vault =
       db && (digest ? await draftVault(db, secrets, digest) : row && vaultOf(db, secrets, row.id, config.name));
-    const source = await openSource(this.pipeline, config, { log, graceMs: 0, vault });
+    const queues = db && row && { db, pipeline: row.id, arrivals };
+    const source = await openSource(this.pipeline, config, { log, graceMs: 0, vault, queues });
     return work(source, row && positionIn(row.progress, config.name)).finally(() => source.close?.());
   }
 
@@ -107,7 +108,7 @@ export class Inspection {
     });
   }
 
-  /** What was pasted for a stream, or its next records, or if it has none its first. */
+  /** What was pasted for a stream, or its next records, or if it has none its first, or for OTLP an example. */
   async sample(config: SourceConfig, stream: string): Promise<Chunk | undefined> {
     if (this.hasPasted(config))
       return config.join ? this.joinPasted(config, config.join) : pastedChunk(stream, this.samples[config.name]);
@@ -116,7 +117,10 @@ export class Inspection {
         await source.discover();
         return firstRecords(source, resumes ? position : undefined, stream);
       });
-    return (await take(config, true)) ?? take(fromEarliest(config), false);
+    const next = await take(config, true);
+    if (next || !config.otlp) return next ?? take(fromEarliest(config), false);
+    const { exampleRecord } = await import("../sources/push/otlp/example.ts");
+    return pastedChunk(stream, exampleRecord(config.otlp.signal));
   }
 
   schemaContext(db: Knex, server: ClickHouse): SchemaContext {

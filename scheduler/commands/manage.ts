@@ -16,6 +16,7 @@ import {
   getPipeline,
   updatePipeline,
 } from "../store/pipelines.ts";
+import { countQueued } from "../store/queues.ts";
 import { schemaHistory } from "../store/schemas.ts";
 import type { Call } from "./call.ts";
 
@@ -67,7 +68,9 @@ export async function remove({ host }: Call, { name }: { name: string }) {
   const pipeline = await loadPipeline(host, row).catch(() => undefined);
   if (pipeline) await host.prepare(pipeline.destination.clickhouse);
   const lease = await host.leases.takeOver(db, name);
+  const queued = await countQueued(db, row.id);
   await deletePipeline(db, row.id).finally(() => host.leases.release(db, lease));
+  if (queued > 0) host.log.warn(`Pushed events that were not loaded yet are deleted with ${name}: ${queued}.`);
   try {
     const server =
       pipeline &&

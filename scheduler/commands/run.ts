@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isAllKafka, type Pipeline } from "../../spec/pipeline.ts";
+import { isAllEndless, type Pipeline } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import type { Counts } from "../counts.ts";
 import { ConflictError, mayPass, needsResume, PauseError } from "../errors.ts";
@@ -97,7 +97,7 @@ export async function runHere(
         return { counts: run.counts, wasStopped: lease.stopping.signal.aborted };
       } catch (error) {
         // An overwrite that fails at the same place each time makes progress for ever, so its patience is not renewed.
-        if (!isAllKafka(pipeline)) waitedAtMs ??= Date.now();
+        if (!isAllEndless(pipeline)) waitedAtMs ??= Date.now();
         const isPatient =
           workedAtMs !== undefined && Date.now() - (waitedAtMs ?? workedAtMs) < patienceOf(pipeline) && !signal.aborted;
         if (!isPatient || !mayPass(error)) {

@@ -5,16 +5,19 @@ import { ConfigError } from "../../spec/parse.ts";
 import { isLoopback } from "../api/access.ts";
 import type { Allowances } from "../api/allowances.ts";
 import { buildApp } from "../api/app.ts";
+import { GrpcPort } from "../api/ingest/grpc-port.ts";
 import type { PipelineFile } from "../pipeline-file.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
 import { watchLags } from "../runtime/lag.ts";
 import { Supervisor } from "../runtime/supervisor.ts";
+import { Intake } from "../sources/push/intake.ts";
 import type { Call } from "./call.ts";
 import { apply } from "./manage.ts";
 
 export interface ServeOptions {
   address: string;
   port: number;
+  grpcPort?: number;
   maxRuns: number;
   allowances: Allowances;
 }
@@ -22,23 +25,29 @@ export interface ServeOptions {
 /** Runs the saved pipelines, with those of `files`, until it is told to stop. */
 export async function serve(call: Call, options: ServeOptions, files: PipelineFile[]): Promise<void> {
   const { host, signal } = call;
-  const { address, port, maxRuns, allowances } = options;
+  const { address, port, grpcPort, maxRuns, allowances } = options;
   if (!isLoopback(address) && !host.environment.WEIR_API_TOKEN)
     throw new ConfigError(`To listen on ${address}, which other machines may reach, set WEIR_API_TOKEN.`);
   for (const file of files) await host.prepare(resolvePipeline(file).destination.clickhouse);
   await host.store();
   setMaxListeners(0, signal);
-  const server = createServer(buildApp(call, allowances)).listen(port, address);
+  const intake = new Intake(host);
+  const server = createServer(buildApp(call, allowances, intake)).listen(port, address);
   await once(server, "listening").catch((error) => {
     throw new ConfigError(`Port ${port} of ${address} cannot be used (${error.code}). Choose another with --port.`);
   });
+  const ending = new AbortController();
   try {
-    for (const file of files) await apply(call, file);
     const shown = address.includes(":") ? `[${address}]` : address;
+    const grpc = new GrpcPort(host, intake, shown, ending.signal);
+    for (const file of files) await apply(call, file);
+    if (grpcPort === undefined) void grpc.openWhenNeeded();
+    else await grpc.open(grpcPort);
     host.log.info(`Serving on http://${shown}:${(server.address() as AddressInfo).port}`);
     void watchLags(host, signal);
     await new Supervisor(host, Math.max(1, maxRuns)).run(signal);
   } finally {
+    ending.abort();
     server.close().closeAllConnections();
   }
 }

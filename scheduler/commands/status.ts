@@ -27,7 +27,7 @@ function outline({ sources, join, transform, destination }: SavedDocument) {
     sources: sources.map((source) => ({
       name: source.name,
       kind: kindOf(source) ?? "",
-      subject: [source.kafka?.topic ?? source.file?.path ?? []].flat().join(", "),
+      subject: [source.kafka?.topic ?? source.file?.path ?? source.otlp?.signal ?? []].flat().join(", "),
     })),
     stages: (["filter", "dedup", "join", "transform"] as const).filter((stage) => stages[stage]),
     table: `${destination.database ?? "default"}.${destination.table ?? "{stream}"}`,

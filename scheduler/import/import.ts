@@ -38,11 +38,11 @@ function batchOf({ max_batch_size, max_delay_time }: Sink, warn: Warn) {
   return max_delay ? { max_delay } : undefined;
 }
 
-/** Names what Weir would refuse, but for references, which have no value yet, and OTLP, which has its own warning. */
+/** Names what Weir would refuse, but for references, which have no value yet. */
 function warnOfFaults(pipeline: object, warn: Warn): void {
   for (const { path, message } of pipelineSchema.safeParse(pipeline).error?.issues ?? []) {
     const value = path.reduce<unknown>((part, key) => Object(part)[key], pipeline);
-    if (hasReference(JSON.stringify(value) ?? "") || "otlp" in Object(value)) continue;
+    if (hasReference(JSON.stringify(value) ?? "")) continue;
     warn(`Mend ${z.core.toDotPath(path)} in the result before you run it: ${message}.`);
   }
 }

@@ -47,10 +47,7 @@ function filterOf({ source_id }: Source, steps: Transform[], warn: Warn): string
 }
 
 function kindOf(file: V3File, source: Source, group: string | undefined, warn: Warn) {
-  if (source.type !== "kafka") {
-    warn(`${source.source_id} is an OTLP source, which this version of Weir cannot run yet.`);
-    return { otlp: { signal: source.type.slice("otlp.".length) } };
-  }
+  if (source.type !== "kafka") return { otlp: { signal: source.type.slice("otlp.".length) } };
   warnOfSchema(source, warn);
   const { brokers, topic, ...security } = kafkaOf(source, warn);
   return {

@@ -1,15 +1,13 @@
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { jsonLayoutOf, splitLines, valueSplitter } from "../sources/files/json-splitters.ts";
+import { splitWhole } from "../sources/files/json-splitters.ts";
 import { KeptChunk } from "../sources/kept-chunk.ts";
 
 /** Records that a person has pasted, in any form that a JSON file may have. They stand as if in a topic. */
 export function pastedChunk(stream: string, text: string): KeptChunk | undefined {
   const bytes = Buffer.from(text);
-  const layout = jsonLayoutOf(bytes);
-  const split = layout === "lines" ? splitLines : valueSplitter(layout === "array");
   try {
-    const { starts, ends } = split(bytes, { offset: 0, line: 0 }, "final");
+    const { starts, ends } = splitWhole(bytes);
     const nowMs = Date.now();
     const records = starts.map((start, ordinal) => ({
       ...{ stream, ordinal, position: `pasted/0/${ordinal}`, timeMs: nowMs, readMs: nowMs },

@@ -6,6 +6,7 @@ import { connectionSchema } from "../../spec/connection.ts";
 import type { Destination } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import type { Log } from "../log.ts";
+import { Arrivals } from "../sources/push/arrivals.ts";
 import { openEmbeddedStore, openPostgres } from "../store/open.ts";
 import { Secrets } from "../store/secrets.ts";
 import { type Control, DataDirectory } from "./data-directory.ts";
@@ -23,6 +24,7 @@ export class Host {
   readonly secrets: Secrets;
   readonly connections = new KeptConnections();
   readonly leases = new LeaseKeeper();
+  readonly arrivals = new Arrivals();
   /** Has `serve`, if this process is one, look for due pipelines at once. */
   wake = () => {};
   /** Only `serve` has them. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isAllKafka } from "../../spec/pipeline.ts";
+import { isAllEndless, isEndless } from "../../spec/pipeline.ts";
 import { noCounts } from "../counts.ts";
 import { openSource } from "../sources/open-source.ts";
 import { listOverviews, type Overview } from "../store/overview.ts";
@@ -19,9 +19,10 @@ export const askLag = (host: Host, row: PipelineRow) => askSources(host, row).ca
 
 async function askSources(host: Host, row: PipelineRow): Promise<number | undefined> {
   const pipeline = await loadPipeline(host, row);
-  if (!isAllKafka(pipeline)) return undefined;
+  if (!isAllEndless(pipeline)) return undefined;
+  const queues = { db: await host.store(), pipeline: row.id, arrivals: host.arrivals };
   const sources = await Promise.all(
-    pipeline.sources.map((config) => openSource(pipeline, config, { log: host.log, graceMs: 0 })),
+    pipeline.sources.map((config) => openSource(pipeline, config, { log: host.log, graceMs: 0, queues })),
   );
   try {
     const lags = Promise.all(
@@ -38,7 +39,7 @@ async function askSources(host: Host, row: PipelineRow): Promise<number | undefi
 /** A pipeline that flows states its lag with each batch. */
 const isAtRest = (row: Overview) =>
   row.is_served &&
-  row.document.sources.every(({ kafka }) => kafka) &&
+  row.document.sources.every(isEndless) &&
   (!isRunning(row) || (row.waiting_since !== null && Number(row.now) - Number(row.waiting_since) > ROUND_MS));
 
 async function refreshLags(host: Host, stop: AbortSignal): Promise<void> {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { ConfigError, parse } from "../../spec/parse.ts";
 import { listedSources, notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
+import { pushOf } from "../../spec/push.ts";
 import { type Environment, resolveReferences } from "../../spec/references.ts";
 import { needsResume } from "../errors.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
@@ -13,6 +14,7 @@ import {
   readDocument,
   updatePipeline,
 } from "../store/pipelines.ts";
+import { arrangeQueues } from "../store/queues.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
 import { adoptVault } from "../store/source-secrets.ts";
 import { nextDueTime } from "./due-times.ts";
@@ -73,7 +75,7 @@ function checkSources({ progress, name }: PipelineRow, before: SavedDocument, af
       );
     if (twin)
       throw new ConfigError(
-        `Renaming the source ${old.name} to ${twin.name} would load all of it again. Keep its name, or if that is what you want, first: scheduler reset ${name}`,
+        `Renaming the source ${old.name} to ${twin.name} would ${old.http || old.otlp ? "lose its window" : "load all of it again"}. Keep its name, or if that is what you want, first: scheduler reset ${name}`,
       );
   }
 }
@@ -111,6 +113,11 @@ export async function savePipeline(
   return db.transaction(async (transaction) => {
     const added = await addVersion(transaction, id, host.secrets.seal(document));
     checkVersion(row.name, added - 1, expectedVersion);
+    await arrangeQueues(
+      transaction,
+      id,
+      pipeline.sources.flatMap((source) => pushOf(source) ?? []),
+    );
     if (resumes) await withdrawPendingSchemas(transaction, id);
     for (const [source, digest] of newConnections) await adoptVault(transaction, id, source, digest);
     await updatePipeline(transaction, id, {
@@ -139,6 +146,8 @@ const UNREACHED = {
   file: {},
   postgres: { url: "postgres://" },
   airbyte: { config: {} },
+  http: {},
+  otlp: {},
 };
 const UNREACHED_REGISTRY = { url: "http://none" };
 

@@ -92,6 +92,7 @@ export class Session {
       onRetry: () => host.meters?.retry(pipeline.name, "source"),
       graceMs: GRACE_MS,
       inbox: new Inbox(db, lease, config.name),
+      queues: { db, pipeline: lease.id, arrivals: host.arrivals },
       home: async () => {
         const { generation } = this.ledger.progress;
         return {

@@ -19,7 +19,8 @@ export interface BlockFacts {
   timeMs: number | number[];
   origin: Origin;
   placeOf(index: number): string;
-  metaOf?(index: number): object;
+  /** It may leave out members that `names` lacks. */
+  metaOf?(index: number, names?: ReadonlySet<string>): object;
 }
 
 export class BlockChunk implements Chunk {
@@ -55,8 +56,8 @@ export class BlockChunk implements Chunk {
     return this.facts.placeOf(index);
   }
 
-  writeMeta(index: number, out: ByteWriter): void {
-    out.text(JSON.stringify(this.facts.metaOf?.(index) ?? {}));
+  writeMeta(index: number, out: ByteWriter, names?: ReadonlySet<string>): void {
+    out.text(JSON.stringify(this.facts.metaOf?.(index, names) ?? {}));
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
@@ -10,9 +11,10 @@ import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
 import type { KeptChunk } from "./kept-chunk.ts";
 import type { Stream, WriterSchema } from "./stream.ts";
+import type { Arrivals } from "./push/arrivals.ts";
 
 /** The names under which fields and columns refer to what a source says of a record. */
-export const isMetaField = (field: string) => /^_(kafka|file|airbyte)\./.test(field);
+export const isMetaField = (field: string) => /^_(kafka|file|airbyte|push)\./.test(field);
 
 /** Records of one stream, as JSON bytes. Record i lies in `inputs[i]`, from `starts[i]` to `ends[i]`. */
 export interface Chunk {
@@ -86,12 +88,20 @@ export interface StateHome {
   budget: ClaimBudget;
 }
 
+/** Where the events that are pushed to a saved pipeline wait. */
+export interface QueueAccess {
+  db: Knex;
+  pipeline: string;
+  arrivals: Arrivals;
+}
+
 export interface SourceOptions {
   log: Log;
   /** How long to keep trying a source that does not answer. */
   graceMs: number;
   /** Absent where nothing is loaded. */
   inbox?: Inbox;
+  queues?: QueueAccess;
   home?(): Promise<StateHome>;
   vault?: Vault;
   onRetry?(): void;

@@ -20,6 +20,8 @@ const META_TYPES = new Map(
     "_file.path": "LowCardinality(String)",
     "_file.line": "Int64",
     "_airbyte.extracted_at": MILLISECONDS,
+    "_push.received_at": MILLISECONDS,
+    "_push.hash": "String",
   }),
 );
 

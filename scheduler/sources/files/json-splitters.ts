@@ -1,6 +1,6 @@
 import { Char } from "../../../connector/engine/records/chars.ts";
 import { JsonInput, JsonSyntaxError, Span } from "../../../connector/engine/records/json-input.ts";
-import { addRecord, bomLength, FileError, newPiece, type Splitter } from "./decoder.ts";
+import { addRecord, bomLength, FileError, newPiece, type Piece, type Splitter } from "./decoder.ts";
 
 const span = new Span();
 
@@ -69,7 +69,7 @@ export function valueSplitter(isArray: boolean): Splitter {
         isClosed ||= bytes[start] === Char.CloseBracket;
       if (start >= bytes.length) {
         if (ending === "more") break;
-        if (!isClosed) throw new FileError("its array is never closed, so the file is cut short");
+        if (!isClosed) throw new FileError("its array is never closed, so it is cut short");
         at = bytes.length;
         break;
       }
@@ -104,4 +104,20 @@ export function jsonLayoutOf(head: Buffer): JsonLayout {
       ? head.subarray(start, end).includes(Char.Newline)
       : /^\{\s*\n/.test(head.toString("latin1", start, start + 80));
   return isOverLines ? "values" : "lines";
+}
+
+/** Whether a second object begins on the line where the first ends. */
+function isConcatenated(bytes: Buffer): boolean {
+  const input = new JsonInput(bytes);
+  const end = scanValue(input, bomLength(bytes));
+  if (typeof end !== "number") return false;
+  const next = input.skipSpace(end);
+  return input.at(next) === Char.OpenBrace && countLines(bytes, end, next) === 0;
+}
+
+/** The records of a whole text, in any layout. */
+export function splitWhole(bytes: Buffer): Piece {
+  const layout = jsonLayoutOf(bytes);
+  const split = layout === "lines" && !isConcatenated(bytes) ? splitLines : valueSplitter(layout === "array");
+  return split(bytes, { offset: 0, line: 0 }, "final");
 }

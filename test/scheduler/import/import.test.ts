@@ -325,7 +325,6 @@ test.each([
     /Mend sources\[0\]\.kafka\.registry\.url/,
   ],
   [{ source: { format: "avro", schema: { file: "visit.avsc" } } }, /Save the schema of \w+ as \w+\.avsc/],
-  [{ sources: [{ type: "otlp.logs", source_id: "logs" }] }, /OTLP source.*cannot run yet/],
   [{ server: { host: `https://app:${SECRET}@localhost` } }, /Mend destination\.clickhouse/],
   [{ transforms: [step("filter", { expression: `nothing("${SECRET}")` })] }, /Mend the expression of the filter/],
   [{ transforms: [step("stateless", { transforms: [output("id", `"${SECRET}" +`)] })] }, /Mend the expression of id/],

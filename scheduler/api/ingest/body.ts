@@ -1,0 +1,43 @@
+import type { IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import type { Hold } from "../../sources/push/intake.ts";
+import { BODY_BYTES_MAX, Refusal, tooLarge } from "../../sources/push/refusal.ts";
+
+const INFLATE_STEP_BYTES = 256 * 1024;
+
+const bodyTooLarge = () => tooLarge("16 MiB, as sent or unpacked");
+
+/** On a refusal it leaves the stream running: to destroy a request would close its socket before the answer. */
+function collect(stream: Readable, hold: Hold): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const pieces: Buffer[] = [];
+    let size = 0;
+    const finish = () => resolve(Buffer.concat(pieces.splice(0), size));
+    function take(piece: Buffer): void {
+      try {
+        size += piece.length;
+        if (size > BODY_BYTES_MAX) throw bodyTooLarge();
+        hold(piece.length);
+        pieces.push(piece);
+      } catch (error) {
+        stream.off("data", take).off("end", finish);
+        reject(error);
+      }
+    }
+    const fail = ({ message }: Error) => reject(new Refusal(400, `The body cannot be read: ${message}.`));
+    if (stream.destroyed) fail(new Error("its sender has left"));
+    stream.on("data", take).on("end", finish).on("error", fail);
+  });
+}
+
+/** gzip is known by its first bytes, which neither JSON nor protobuf begins with. */
+export async function readBody(request: IncomingMessage, hold: Hold): Promise<Buffer> {
+  const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
+  if (Number(length) > BODY_BYTES_MAX) throw bodyTooLarge();
+  if (!/^(|identity|(x-)?gzip)$/i.test(encoding)) throw new Refusal(415, "Send the body plain, or with gzip.");
+  const body = await collect(request, hold);
+  if (body[0] !== 0x1f || body[1] !== 0x8b) return body;
+  const inflater = createGunzip({ chunkSize: INFLATE_STEP_BYTES }).end(body);
+  return collect(inflater, hold).finally(() => inflater.destroy());
+}

@@ -1,0 +1,119 @@
+import type { Knex } from "knex";
+import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
+import type { Channel, Signal } from "../../../spec/push.ts";
+import type { Host } from "../../runtime/host.ts";
+import { appendEntry, listReceivers } from "../../store/queues.ts";
+import type { Block } from "../block-chunk.ts";
+import { entryOf, joinBlocks, packEntry } from "./entry.ts";
+import { Refusal } from "./refusal.ts";
+
+const HELD_BYTES_MAX = 128 * 2 ** 20;
+const GROUP_BYTES_MAX = 4 * 2 ** 20;
+
+/** Requests that share a commit. */
+interface Group {
+  blocks: Block[];
+  bytes: number;
+  hasBegun: boolean;
+  committed: Promise<void>;
+}
+
+/** Counts bytes that a request keeps in memory, and refuses it if there is no room for them. */
+export type Hold = (bytes: number) => void;
+
+/** Takes pushed records into their queues, whichever worker runs the pipeline. */
+export class Intake {
+  private heldBytes = 0;
+  /** By pipeline and channel. */
+  private readonly lastGroups = new Map<string, Group>();
+  private isStoreFailing = false;
+
+  constructor(private readonly host: Host) {}
+
+  /** Resolves once the records that `read` gives are durable. Only a signal may come with no pipeline's name. */
+  async accept(name: string | undefined, channel: Channel, read: (hold: Hold) => Promise<Block>): Promise<number> {
+    let ownBytes = 0;
+    const hold = (bytes: number) => {
+      if (this.heldBytes + bytes > HELD_BYTES_MAX)
+        throw new Refusal(429, "Too many requests are waiting to be stored.");
+      this.heldBytes += bytes;
+      ownBytes += bytes;
+    };
+    try {
+      if (name?.includes("\0")) throw unknownPipeline(name, channel);
+      const receiver = name ?? (await this.onlyReceiver(channel as Signal));
+      const block = await read(hold);
+      await (block.starts.length > 0 ? this.join(receiver, channel, block) : this.checkReceiver(receiver, channel));
+      return block.starts.length;
+    } finally {
+      this.heldBytes -= ownBytes;
+    }
+  }
+
+  /** Whatever is wrong with the store, the sender should keep its events and try again. */
+  private async inStore<Result>(action: (db: Knex) => Promise<Result>): Promise<Result> {
+    try {
+      const result = await action(await this.host.store());
+      this.isStoreFailing = false;
+      return result;
+    } catch (error) {
+      if (!this.isStoreFailing)
+        this.host.log.warn(`Pushed events are refused, as the store fails: ${messageOf(error)}`);
+      this.isStoreFailing = true;
+      throw new Refusal(503, "The store does not answer.");
+    }
+  }
+
+  private async onlyReceiver(signal: Signal): Promise<string> {
+    const names = await this.inStore((db) => listReceivers(db, [signal]));
+    if (names.length === 0) throw new Refusal(404, `No pipeline takes OTLP ${signal}.`);
+    if (names.length > 1)
+      throw new Refusal(400, `Several pipelines take OTLP ${signal}. Name one in the header x-weir-pipeline.`);
+    return names[0];
+  }
+
+  private async checkReceiver(name: string, channel: Channel): Promise<void> {
+    if (!(await this.inStore((db) => listReceivers(db, [channel]))).includes(name))
+      throw unknownPipeline(name, channel);
+  }
+
+  /** A queue has one commit on its way, and the requests that come meanwhile gather for the next. */
+  private join(name: string, channel: Channel, block: Block): Promise<void> {
+    const id = `${channel}/${name}`;
+    const last = this.lastGroups.get(id);
+    if (last && !last.hasBegun && last.bytes < GROUP_BYTES_MAX) {
+      last.blocks.push(block);
+      last.bytes += block.bytes.length;
+      return last.committed;
+    }
+    const timeMs = Date.now();
+    const commit = async () => {
+      group.hasBegun = true;
+      await this.append(name, channel, group.blocks, timeMs).finally(() => {
+        if (this.lastGroups.get(id) === group) this.lastGroups.delete(id);
+      });
+    };
+    const committed = Promise.resolve(last?.committed).then(commit, commit);
+    const group: Group = { blocks: [block], bytes: block.bytes.length, hasBegun: false, committed };
+    this.lastGroups.set(id, group);
+    return committed;
+  }
+
+  private async append(name: string, channel: Channel, blocks: Block[], timeMs: number): Promise<void> {
+    const count = blocks.reduce((sum, { starts }) => sum + starts.length, 0);
+    const joined = joinBlocks(blocks);
+    const bytes = await packEntry(joined);
+    const added = await this.inStore((db) => appendEntry(db, { name, channel, count, timeMs, bytes }));
+    if (!added) {
+      await this.checkReceiver(name, channel);
+      throw new Refusal(429, `The buffer of ${name} is full: the pipeline is paused, failing or behind.`);
+    }
+    this.host.arrivals.announce({ pipeline: added.pipeline, channel }, entryOf(joined, added.end, timeMs));
+  }
+}
+
+const unknownPipeline = (name: string, channel: Channel) =>
+  new Refusal(
+    404,
+    `No pipeline named "${name}" has ${channel === "http" ? "an http source" : `an otlp source of ${channel}`}.`,
+  );
