@@ -1,4 +1,4 @@
-import { ArrowRight, Database, FileText, type LucideIcon, Plug, Radio } from "lucide-preact";
+import { ArrowRight, Database, FileText, type LucideIcon, Plug, Radio, Telescope, Webhook } from "lucide-preact";
 import { type Summary, tableOf } from "./health.ts";
 
 const KINDS: Record<string, { label: string; icon: LucideIcon }> = {
@@ -6,6 +6,8 @@ const KINDS: Record<string, { label: string; icon: LucideIcon }> = {
   file: { label: "Files", icon: FileText },
   postgres: { label: "Postgres", icon: Database },
   airbyte: { label: "Airbyte", icon: Plug },
+  http: { label: "HTTP", icon: Webhook },
+  otlp: { label: "OTLP", icon: Telescope },
 };
 
 export const kindOf = ({ sources }: Summary) =>

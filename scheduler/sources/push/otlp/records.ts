@@ -15,6 +15,9 @@ const METRIC_TYPES: [MetricKind, string][] = [
 
 const nameIn = (names: string[], code = 0) => names[code] ?? names[0];
 const integerOrNull = (value: Int64 | null = null) => (value === null ? null : integerOf(value));
+/** A number that was not sent reads as 0, from the message's prototype. */
+const ifSent = <Message extends object, Key extends keyof Message>(message: Message, key: Key) =>
+  Object.hasOwn(message, key) ? message[key] : null;
 
 export const logRecords = (log: LogRecord) => [
   {
@@ -69,10 +72,10 @@ export function spanRecords(span: Span) {
   ];
 }
 
-const measurementOf = ({ timeUnixNano, asDouble = null, asInt }: Measurement) => ({
-  timestamp: timeOf(timeUnixNano),
-  value_double: asDouble,
-  value_int: integerOrNull(asInt),
+const measurementOf = (measurement: Measurement) => ({
+  timestamp: timeOf(measurement.timeUnixNano),
+  value_double: ifSent(measurement, "asDouble"),
+  value_int: integerOrNull(ifSent(measurement, "asInt")),
 });
 
 export function* metricRecords(metric: Metric) {
@@ -90,9 +93,9 @@ export function* metricRecords(metric: Metric) {
           aggregationTemporality === undefined ? null : nameIn(TEMPORALITIES, aggregationTemporality),
         is_monotonic: isMonotonic,
         count: integerOrNull(point.count),
-        sum: point.sum ?? null,
-        min: point.min ?? null,
-        max: point.max ?? null,
+        sum: kind === "summary" ? point.sum : ifSent(point, "sum"),
+        min: ifSent(point, "min"),
+        max: ifSent(point, "max"),
         bucket_counts: point.bucketCounts?.map(integerOf) ?? [],
         explicit_bounds: point.explicitBounds ?? [],
         scale: point.scale ?? null,

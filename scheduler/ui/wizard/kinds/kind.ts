@@ -27,6 +27,8 @@ export interface SourceKind {
   /** What it reads, such as a topic, once that is known. The pipeline is named after it. */
   subjectOf(source: Source): string | undefined;
   metaFields: string[];
+  /** The key to suggest, where it is known without a look at the fields. */
+  dedupKey?: string;
   isContinuous?: boolean;
   /** Whether it has several streams, and knows their keys. */
   hasCatalog?: boolean;

@@ -4,8 +4,9 @@ import { file } from "./file.tsx";
 import { kafka } from "./kafka.tsx";
 import type { FormProps, SourceKind } from "./kind.ts";
 import { postgres } from "./postgres.tsx";
+import { http, otlp } from "./push.tsx";
 
-export const KINDS: SourceKind[] = [kafka, postgres, file, airbyte];
+export const KINDS: SourceKind[] = [kafka, postgres, file, airbyte, http, otlp];
 
 export const kindOf = (source: Source) => KINDS.find(({ key }) => key in source) as SourceKind;
 

@@ -18,6 +18,7 @@ const JOIN_TYPES: Option[] = [
   ["", "Drop it (inner join)"],
   ["left", "Keep it, without the right's fields (left join)"],
 ];
+const KEY_META_FIELDS = ["_kafka.key", "_push.hash"];
 const WINDOW_HINTS = {
   left: "How long an event waits for its match.",
   right: "How long a record can be matched. For a topic that is a table, give years: 3650d.",
@@ -33,7 +34,7 @@ function Dedup({ index, fields }: { index: number; fields: string[] }) {
         label="Dedup key"
         path={at("key")}
         fields={fields}
-        metaFields={source.kafka ? ["_kafka.key"] : []}
+        metaFields={kindOf(source).metaFields.filter((field) => KEY_META_FIELDS.includes(field))}
         hint={isOff ? "With no key, every record is kept." : "Records that agree in all of these are the same event."}
       />
       <Beside>
@@ -80,7 +81,7 @@ function suggest({ draft, guesses = {}, isEditing, set, update }: Editor, fields
     guess(["join", "left", "key"], left);
     guess(["join", "right", "key"], right);
   } else if (kindOf(sources[0]).isContinuous)
-    guess(["sources", 0, "dedup", "key"], suggestDedupKey(sources[0].name, fields[0]));
+    guess(["sources", 0, "dedup", "key"], kindOf(sources[0]).dedupKey ?? suggestDedupKey(sources[0].name, fields[0]));
   update({ guesses: made });
 }
 
