@@ -4,19 +4,11 @@ import type { Channel, Signal } from "../../../spec/push.ts";
 import type { Host } from "../../runtime/host.ts";
 import { appendEntry, listReceivers } from "../../store/queues.ts";
 import type { Block } from "../block-chunk.ts";
-import { entryOf, joinBlocks, packEntry } from "./entry.ts";
+import { entryOf } from "./entry.ts";
+import { Group } from "./group.ts";
 import { Refusal } from "./refusal.ts";
 
 const HELD_BYTES_MAX = 128 * 2 ** 20;
-const GROUP_BYTES_MAX = 4 * 2 ** 20;
-
-/** Requests that share a commit. */
-interface Group {
-  blocks: Block[];
-  bytes: number;
-  hasBegun: boolean;
-  committed: Promise<void>;
-}
 
 /** Counts bytes that a request keeps in memory, and refuses it if there is no room for them. */
 export type Hold = (bytes: number) => void;
@@ -25,7 +17,7 @@ export type Hold = (bytes: number) => void;
 export class Intake {
   private heldBytes = 0;
   /** By pipeline and channel. */
-  private readonly lastGroups = new Map<string, Group>();
+  private readonly lastGroups = new Map<string, { group: Group; committed: Promise<void> }>();
   private isStoreFailing = false;
 
   constructor(private readonly host: Host) {}
@@ -81,34 +73,28 @@ export class Intake {
   private join(name: string, channel: Channel, block: Block): Promise<void> {
     const id = `${channel}/${name}`;
     const last = this.lastGroups.get(id);
-    if (last && !last.hasBegun && last.bytes < GROUP_BYTES_MAX) {
-      last.blocks.push(block);
-      last.bytes += block.bytes.length;
-      return last.committed;
-    }
-    const timeMs = Date.now();
-    const commit = async () => {
-      group.hasBegun = true;
-      await this.append(name, channel, group.blocks, timeMs).finally(() => {
-        if (this.lastGroups.get(id) === group) this.lastGroups.delete(id);
+    const group = last?.group.isOpen ? last.group : new Group();
+    group.add(block);
+    if (group === last?.group) return last.committed;
+    const commit = () =>
+      this.append(name, channel, group).finally(() => {
+        if (this.lastGroups.get(id)?.group === group) this.lastGroups.delete(id);
       });
-    };
     const committed = Promise.resolve(last?.committed).then(commit, commit);
-    const group: Group = { blocks: [block], bytes: block.bytes.length, hasBegun: false, committed };
-    this.lastGroups.set(id, group);
+    this.lastGroups.set(id, { group, committed });
     return committed;
   }
 
-  private async append(name: string, channel: Channel, blocks: Block[], timeMs: number): Promise<void> {
-    const count = blocks.reduce((sum, { starts }) => sum + starts.length, 0);
-    const joined = joinBlocks(blocks);
-    const bytes = await packEntry(joined);
+  private async append(name: string, channel: Channel, group: Group): Promise<void> {
+    const { joined, packed: bytes } = await group.close();
+    const { count, timeMs } = group;
     const added = await this.inStore((db) => appendEntry(db, { name, channel, count, timeMs, bytes }));
     if (!added) {
       await this.checkReceiver(name, channel);
       throw new Refusal(429, `The buffer of ${name} is full: the pipeline is paused, failing or behind.`);
     }
-    this.host.arrivals.announce({ pipeline: added.pipeline, channel }, entryOf(joined, added.end, timeMs));
+    // The answers and the next commit go out first, so that the senders and the store work while these are encoded.
+    setImmediate(() => this.host.arrivals.announce({ pipeline: added.pipeline, channel }, entryOf(joined, added.end, timeMs)));
   }
 }
 
