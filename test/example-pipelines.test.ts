@@ -5,8 +5,9 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, inject, test } from "vitest";
 import { sampleEvents } from "../examples/sample-events.ts";
-import { scratchDirectory } from "./support/connector.ts";
+import { scratchDirectory, until } from "./support/connector.ts";
 import { needsKafka } from "./support/kafka.ts";
+import { commandsIn } from "./support/scheduler.ts";
 
 const pathTo = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const read = (path) => readFileSync(pathTo(path), "utf8");
@@ -56,4 +57,18 @@ test("the examples run as their README says, and store each event once", { timeo
   await shell("node dist/examples/generate.js");
   const again = JSON.parse(await shell("node dist/bin/scheduler.js run examples/orders.yaml --json"));
   expect(again).toMatchObject({ read: 12_000, duplicates: 12_000, written: 0 });
+});
+
+test("the example of docs/push.md runs", async () => {
+  const WEIR_DATA_DIR = scratchDirectory();
+  const commands = commandsIn({ WEIR_DATA_DIR });
+  const server = await commands.serve(pathTo("examples/pushed.yaml"));
+  const [, post] = /^(curl .*)$/m.exec(read("docs/push.md"));
+  const { stdout } = await promisify(exec)(post.replace("http://127.0.0.1:8080", server.url));
+  expect(stdout).toBe('{"accepted":2}');
+  await until(async () =>
+    expect((await commands.attempt("sql", "SELECT id, message FROM pushed")).stdout).toBe("1\thello\n"),
+  );
+  expect(server.stderr).not.toMatch(/gRPC/);
+  expect((await server.kill("SIGTERM")).code).toBe(0);
 });

@@ -108,7 +108,7 @@ export class Inspection {
     });
   }
 
-  /** What was pasted for a stream, or its next records, or if it has none its first, or for OTLP an example. */
+  /** What was pasted for a stream, or its next records, or if it has none its first. */
   async sample(config: SourceConfig, stream: string): Promise<Chunk | undefined> {
     if (this.hasPasted(config))
       return config.join ? this.joinPasted(config, config.join) : pastedChunk(stream, this.samples[config.name]);
@@ -117,10 +117,7 @@ export class Inspection {
         await source.discover();
         return firstRecords(source, resumes ? position : undefined, stream);
       });
-    const next = await take(config, true);
-    if (next || !config.otlp) return next ?? take(fromEarliest(config), false);
-    const { exampleRecord } = await import("../sources/push/otlp/example.ts");
-    return pastedChunk(stream, exampleRecord(config.otlp.signal));
+    return (await take(config, true)) ?? take(fromEarliest(config), false);
   }
 
   schemaContext(db: Knex, server: ClickHouse): SchemaContext {

@@ -3,6 +3,7 @@ import { ConfigError } from "../../spec/parse.ts";
 import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { fieldsOf } from "../preview/fields.ts";
+import { pastedChunk } from "../preview/pasted.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
 import { type StageView, trace } from "../preview/trace.ts";
 import type { Stream } from "../sources/stream.ts";
@@ -23,6 +24,11 @@ interface Options {
   rows: boolean;
 }
 
+/** OTLP's records have a known shape, so they can be shown before any has come. */
+async function exampleFor({ name, otlp }: SourceConfig) {
+  return otlp && pastedChunk(name, (await import("../sources/push/otlp/example.ts")).exampleRecord(otlp.signal));
+}
+
 async function previewStream(inspection: Inspection, stream: Stream, count: number, context?: SchemaContext) {
   const { pipeline } = inspection;
   const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
@@ -31,7 +37,7 @@ async function previewStream(inspection: Inspection, stream: Stream, count: numb
     const chunk = await inspection.sample(side, side.name);
     if (chunk) views.push(...trace(chunk, count, side.name, { filter: side.filter }, side.dedup).views);
   }
-  const chunk = await inspection.sample(config, stream.id);
+  const chunk = (await inspection.sample(config, stream.id)) ?? (await exampleFor(config));
   const traceWith = (window?: WindowConfig, lands?: (index: number) => boolean) =>
     chunk ? trace(chunk, count, stream.id, stagesOf(pipeline, stream), window, lands) : { views: [], passed: [] };
   const schema =

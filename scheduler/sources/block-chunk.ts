@@ -36,7 +36,7 @@ export class BlockChunk implements Chunk {
   readonly origin: Origin;
 
   constructor(
-    { bytes, starts, ends, faults }: Block,
+    { bytes, starts, ends, faults }: Omit<Block, "starts" | "ends"> & Record<"starts" | "ends", number[] | Int32Array>,
     private readonly facts: BlockFacts,
   ) {
     const { timeMs } = facts;

@@ -29,7 +29,7 @@ export class Arrivals {
     const watch = this.watches.get(idOf(key));
     if (!watch) return;
     if (this.keptBytes < KEPT_BYTES_MAX) {
-      this.keptBytes += entry.block.bytes.length;
+      this.keptBytes += entry.joined.length;
       watch.entries.push(entry);
     }
     watch.onArrival(entry);
@@ -39,7 +39,7 @@ export class Arrivals {
   take({ entries }: Watch, first: number): Entry | undefined {
     while (entries.length > 0 && entries[0].first <= first) {
       const [entry] = entries.splice(0, 1);
-      this.keptBytes -= entry.block.bytes.length;
+      this.keptBytes -= entry.joined.length;
       if (entry.first === first) return entry;
     }
     return undefined;

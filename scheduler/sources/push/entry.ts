@@ -5,19 +5,20 @@ import type { Block } from "../block-chunk.ts";
 
 const INT_BYTES = 4;
 
-/** The records of a queue from the one numbered `first`, which all arrived at one time. */
+const headBytesFor = (count: number) => (1 + 2 * count) * INT_BYTES;
+
+/** The records of a queue from the one numbered `first` up to `end`, which all arrived at one time. */
 export interface Entry {
   first: number;
+  end: number;
   timeMs: number;
-  block: Block;
+  joined: Buffer;
 }
-
-export const endOf = ({ first, block }: Entry) => first + block.starts.length;
 
 /** One buffer for the records of several requests. */
 export function joinBlocks(blocks: readonly Block[]): Buffer {
   const count = blocks.reduce((sum, { starts }) => sum + starts.length, 0);
-  const head = new DataView(new ArrayBuffer((1 + 2 * count) * INT_BYTES));
+  const head = new DataView(new ArrayBuffer(headBytesFor(count)));
   head.setInt32(0, count, true);
   let at = INT_BYTES;
   for (const { starts, ends } of blocks) {
@@ -32,18 +33,28 @@ export function joinBlocks(blocks: readonly Block[]): Buffer {
   ]);
 }
 
-export function entryOf(joined: Buffer, end: number, timeMs: number): Entry {
+export const entryOf = (joined: Buffer, end: number, timeMs: number): Entry => ({
+  first: end - joined.readInt32LE(),
+  end,
+  timeMs,
+  joined,
+});
+
+/** The records from the one numbered `from` up to `to`. */
+export function recordsIn({ first, end, joined }: Entry, from: number, to: number) {
   const head = new DataView(joined.buffer, joined.byteOffset);
-  const count = head.getInt32(0, true);
-  const headBytes = (1 + 2 * count) * INT_BYTES;
-  const block: Block = { bytes: joined.subarray(headBytes), starts: [], ends: [] };
-  for (let at = INT_BYTES, offset = 0; at < headBytes; at += 2 * INT_BYTES) {
-    offset += head.getInt32(at, true);
-    block.starts.push(offset);
-    offset += head.getInt32(at + INT_BYTES, true);
-    block.ends.push(offset);
+  const starts = new Int32Array(to - first);
+  const ends = new Int32Array(to - first);
+  for (let index = 0, at = INT_BYTES, offset = 0; index < starts.length; index++, at += 2 * INT_BYTES) {
+    starts[index] = offset + head.getInt32(at, true);
+    offset = starts[index] + head.getInt32(at + INT_BYTES, true);
+    ends[index] = offset;
   }
-  return { first: end - count, timeMs, block };
+  return {
+    bytes: joined.subarray(headBytesFor(end - first)),
+    starts: starts.subarray(from - first),
+    ends: ends.subarray(from - first),
+  };
 }
 
 export const packEntry = (joined: Buffer) => compress(joined);

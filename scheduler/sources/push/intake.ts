@@ -34,12 +34,16 @@ export class Intake {
     try {
       if (name?.includes("\0")) throw unknownPipeline(name, channel);
       const receiver = name ?? (await this.onlyReceiver(channel as Signal));
-      const block = await read(hold);
-      await (block.starts.length > 0 ? this.join(receiver, channel, block) : this.checkReceiver(receiver, channel));
-      return block.starts.length;
+      return await read(hold).then((block) => this.store(receiver, channel, block));
     } finally {
       this.heldBytes -= ownBytes;
     }
+  }
+
+  /** It does not hold on to the block, whose arrays every garbage collection would copy until the commit. */
+  private store(name: string, channel: Channel, block: Block): Promise<number> {
+    const count = block.starts.length;
+    return (count > 0 ? this.join(name, channel, block) : this.checkReceiver(name, channel)).then(() => count);
   }
 
   /** Whatever is wrong with the store, the sender should keep its events and try again. */
@@ -94,7 +98,9 @@ export class Intake {
       throw new Refusal(429, `The buffer of ${name} is full: the pipeline is paused, failing or behind.`);
     }
     // The answers and the next commit go out first, so that the senders and the store work while these are encoded.
-    setImmediate(() => this.host.arrivals.announce({ pipeline: added.pipeline, channel }, entryOf(joined, added.end, timeMs)));
+    setImmediate(() =>
+      this.host.arrivals.announce({ pipeline: added.pipeline, channel }, entryOf(joined, added.end, timeMs)),
+    );
   }
 }
 

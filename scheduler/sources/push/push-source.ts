@@ -7,7 +7,7 @@ import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, QueueAccess, Reading, Remark, SeekTarget, Source } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import type { Watch } from "./arrivals.ts";
-import { type Entry, endOf, unpackEntry } from "./entry.ts";
+import { type Entry, recordsIn, unpackEntry } from "./entry.ts";
 
 /** For what other workers add. */
 const POLL_MS = 250;
@@ -32,7 +32,7 @@ export class PushSource implements Source {
   private readonly watch: Watch = {
     entries: [],
     onArrival: (entry) => {
-      this.learnEnd(endOf(entry));
+      this.learnEnd(entry.end);
       this.wake();
     },
   };
@@ -86,8 +86,8 @@ export class PushSource implements Source {
       const stored = page.shift();
       const entry = access.arrivals.take(watch, next) ?? (stored && unpackEntry(stored));
       if (entry) {
-        yield this.chunkOf(entry, Math.max(next, entry.first), endOf(entry));
-        next = endOf(entry);
+        yield this.chunkOf(entry, Math.max(next, entry.first), entry.end);
+        next = entry.end;
       } else if (next < (this.end ?? 0)) {
         page = await readEntries(access.db, key, next);
         // A look that holds no lease may find that they have been loaded meanwhile.
@@ -124,9 +124,9 @@ export class PushSource implements Source {
     return new SourceGapError(`The store no longer has event ${record + 1} of ${this.stream.source}.`);
   }
 
-  private chunkOf({ first, timeMs, block }: Entry, from: number, to: number): Chunk {
-    const { bytes } = block;
-    const [starts, ends] = [block.starts, block.ends].map((places) => places.slice(from - first, to - first));
+  private chunkOf(entry: Entry, from: number, to: number): Chunk {
+    const { timeMs } = entry;
+    const { bytes, starts, ends } = recordsIn(entry, from, to);
     return new BlockChunk(
       { bytes, starts, ends },
       {

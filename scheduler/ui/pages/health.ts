@@ -46,6 +46,7 @@ export function healthOf(pipeline: Summary) {
 
 /** With a * where there is a table for each stream or source. */
 export function tableOf({ table, sources, stages }: Summary): string {
-  const isOneStream = stages.includes("join") || (sources.length === 1 && ["kafka", "file", "http", "otlp"].includes(sources[0].kind));
+  const isOneStream =
+    stages.includes("join") || (sources.length === 1 && ["kafka", "file", "http", "otlp"].includes(sources[0].kind));
   return table.replace(/\{(stream|source)\}/g, isOneStream ? sources[0].name : "*");
 }

@@ -83,7 +83,18 @@ test("OpenTelemetry's exporters give the same rows over each transport, and thei
       "logs",
     ),
   ).toEqual([
-    ["2026-01-01T00:00:00.000000000Z", 0, "", '{"a":[true,"x"],"b":"01ff"}', null, null, {}, RESOURCE, "library", "1.2"],
+    [
+      "2026-01-01T00:00:00.000000000Z",
+      0,
+      "",
+      '{"a":[true,"x"],"b":"01ff"}',
+      null,
+      null,
+      {},
+      RESOURCE,
+      "library",
+      "1.2",
+    ],
     [
       "2026-01-01T00:00:00.123456789Z",
       17,

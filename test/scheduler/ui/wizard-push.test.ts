@@ -19,7 +19,6 @@ test("pushed events are loaded at the address that the wizard shows", async (con
   await wizard.control("Pipeline name").fill("clicks");
   await wizard.sees(`${server.url}/ingest/clicks`);
   await wizard.looksRight();
-  await wizard.page.screenshot({ path: "/tmp/push-1.png", caret: "initial" }); //SHOT
   await wizard.next("Show an event", "Connect");
   await wizard.control("Sample event").fill('{"id": 1, "page": "sample"}');
   await finish("clicks");
@@ -30,13 +29,10 @@ test("pushed events are loaded at the address that the wizard shows", async (con
   await wizard.pick("OpenTelemetry");
   await wizard.control("Signal").selectOption("logs");
   await wizard.sees(`${server.url}/ingest/otel_logs`);
-  await wizard.page.screenshot({ path: "/tmp/push-2.png", caret: "initial" }); //SHOT
   await wizard.next("See what a record looks like", "Connect");
   await wizard.sees("Order placed", wizard.preview);
-  await wizard.page.screenshot({ path: "/tmp/push-3.png", caret: "initial" }); //SHOT
   await finish("otel_logs");
   const logs = await logsOf({}, (logger) => logger.emit({ body: "real" }));
   expect(await exportTo(server, "logs", "proto", [...logs, ...logs], { path: "/ingest/otel_logs" })).toBeUndefined();
   await pipeline.hasRows("body", [["real"]], "otel_logs");
-  await wizard.page.screenshot({ path: "/tmp/push-4.png", caret: "initial" }); //SHOT
 });
