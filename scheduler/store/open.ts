@@ -60,6 +60,13 @@ export async function openPostgres(url: string): Promise<Knex> {
   });
 }
 
+const BYTEA = 17;
+/** PGlite's own conversions go byte by byte. */
+const NATIVE_HEX = {
+  serializers: { [BYTEA]: (bytes: Uint8Array) => `\\x${Buffer.from(bytes).toString("hex")}` },
+  parsers: { [BYTEA]: (text: string) => Buffer.from(text.slice(2), "hex") },
+};
+
 /** The caller must hold the directory: two processes on one would lose rows. */
 export async function openEmbeddedStore(directory: string): Promise<Knex> {
   const [{ PGlite }, { default: client }] = await Promise.all([import("@electric-sql/pglite"), import("knex-pglite")]);
@@ -70,6 +77,6 @@ export async function openEmbeddedStore(directory: string): Promise<Knex> {
     await (await PGlite.create(draft)).close();
     await rename(draft, directory);
   }
-  const pglite = await PGlite.create(directory);
+  const pglite = await PGlite.create(directory, NATIVE_HEX);
   return migrate(knex({ ...QUIET, client, connection: () => ({ pglite }) as Knex.StaticConnectionConfig }));
 }

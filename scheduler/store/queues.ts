@@ -85,10 +85,10 @@ export async function readEntries(db: Knex, key: QueueKey, from: number): Promis
     ) as page where size_before < ${PAGE_BYTES_MAX} order by end_record`,
     { ...key, from },
   );
-  return rows.map((row: { end_record: string; time_ms: string; bytes: Uint8Array }) => ({
+  return rows.map((row: { end_record: string; time_ms: string; bytes: Buffer }) => ({
     end: Number(row.end_record),
     timeMs: Number(row.time_ms),
-    bytes: Buffer.from(row.bytes.buffer, row.bytes.byteOffset, row.bytes.length),
+    bytes: row.bytes,
   }));
 }
 
