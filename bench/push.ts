@@ -35,12 +35,12 @@ async function untilAllRows(): Promise<void> {
   while ((await count())[0][0] < shape.records) await sleep(20);
 }
 
-const weir = (name: string, batch: object): Job => ({
-  name,
+const weir: Job = {
+  name: "Weir",
   rows: shape.records,
   async run() {
     const port = await freePort();
-    const file = await stand.pipeline({ http: {} }, { batch }, { name: "pushed" });
+    const file = await stand.pipeline({ http: {} }, {}, { name: "pushed" });
     const { child, stop } = startScheduler(["serve", "--port", String(port), file], stand.environment);
     const pipelineUrl = `http://127.0.0.1:${port}/api/v1/pipelines/pushed`;
     const isRunning = async () => (await (await fetch(pipelineUrl)).text()).includes('"running"');
@@ -55,7 +55,7 @@ const weir = (name: string, batch: object): Job => ({
       await stop();
     }
   },
-});
+};
 
 const direct = (name: string, settings: Record<string, string>): Job => ({
   name,
@@ -78,9 +78,7 @@ const EAGER = { ...ASYNC, async_insert_use_adaptive_busy_timeout: "0", async_ins
 
 try {
   await race(stand, `${SENDERS} senders, 1,000 ${shape.name} events a request`, shape.records, [
-    weir("Weir", {}),
-    // As long as async_insert waits at most, by default.
-    weir("Weir, max_delay 200ms", { max_delay: "200ms" }),
+    weir,
     direct("ClickHouse, synchronous", { async_insert: "0" }),
     direct("ClickHouse, async_insert", ASYNC),
     direct("ClickHouse, async_insert", EAGER),

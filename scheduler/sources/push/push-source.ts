@@ -11,6 +11,7 @@ import { type Entry, recordsIn, unpackEntry } from "./entry.ts";
 
 /** For what other workers add. */
 const POLL_MS = 250;
+const LULL_MS = 50;
 
 /** It names its channel, since a source may keep its name and change its signal. */
 interface Position {
@@ -80,27 +81,37 @@ export class PushSource implements Source {
     const key = this.keyIn(access);
     if (!isBounded) access.arrivals.watch(key, watch);
     const [first, end] = await this.waiting(position);
-    yield positionChunk(this.stream.source, () => this.positionAt(first));
+    yield this.emptyChunkAt(first);
     let page: StoredEntry[] = [];
+    let isFlowing = false;
     for (let next = first; !this.isClosed && !(isBounded && next >= end); ) {
       const stored = page.shift();
       const entry = access.arrivals.take(watch, next) ?? (stored && unpackEntry(stored));
       if (entry) {
         yield this.chunkOf(entry, Math.max(next, entry.first), entry.end);
         next = entry.end;
+        isFlowing = true;
       } else if (next < (this.end ?? 0)) {
         page = await readEntries(access.db, key, next);
         // A look that holds no lease may find that they have been loaded meanwhile.
         if (page.length === 0 && isBounded) return;
         if (page.length === 0) throw this.gapAt(next);
         await this.waiting(position);
-      } else if (!(await this.hearsArrival())) await this.waiting(position);
+      } else if (!(await this.hearsArrival(isFlowing ? LULL_MS : POLL_MS))) {
+        const [, endNow] = await this.waiting(position);
+        if (isFlowing && endNow === next) yield Object.assign(this.emptyChunkAt(next), { isLull: true });
+        isFlowing = false;
+      }
     }
   }
 
-  private hearsArrival(): Promise<boolean> {
+  private emptyChunkAt(next: number): Chunk {
+    return positionChunk(this.stream.source, () => this.positionAt(next));
+  }
+
+  private hearsArrival(withinMs: number): Promise<boolean> {
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, POLL_MS, false);
+      const timer = setTimeout(resolve, withinMs, false);
       this.wake = () => {
         clearTimeout(timer);
         resolve(true);

@@ -122,6 +122,17 @@ test("`run` loads what waits, and repeats a batch that a crash cut in the middle
   );
 });
 
+test("a large batch is sent once senders fall quiet, and a small one waits for its delay", async (context) => {
+  const pipeline = await httpPipeline(context, { destination: { batch: { max_delay: "1h" } } });
+  await pipeline.give("(id Int32) ENGINE = MergeTree ORDER BY id");
+  const server = await servePush(pipeline, pipeline.file());
+  await server.post('{"id":1}\n'.repeat(50_000));
+  await pipeline.hasRows("toInt32(count())", [[50_000]]);
+  await server.post('{"id":2}');
+  await sleep(1000);
+  expect(await pipeline.rows("toInt32(count())")).toEqual([[50_000]]);
+});
+
 test("senders are checked as the API's callers are, and the ingest token can only push", async (context) => {
   const pipeline = await httpPipeline(context);
   const open = await servePush(pipeline, pipeline.file());
