@@ -6,6 +6,7 @@ import { fieldsOf } from "../preview/fields.ts";
 import { pastedChunk } from "../preview/pasted.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
 import { type StageView, trace } from "../preview/trace.ts";
+import type { Chunk } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { StatedTypes } from "../tables/stated-types.ts";
 import { StreamPlan, stagesOf, tableOf } from "../tables/stream-plan.ts";
@@ -25,7 +26,7 @@ interface Options {
 }
 
 /** OTLP's records have a known shape, so they can be shown before any has come. */
-async function exampleFor({ name, otlp }: SourceConfig) {
+async function exampleFor({ name, otlp }: SourceConfig): Promise<Chunk | undefined> {
   return otlp && pastedChunk(name, (await import("../sources/push/otlp/example.ts")).exampleRecord(otlp.signal));
 }
 

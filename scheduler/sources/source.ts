@@ -10,8 +10,8 @@ import type { Log } from "../log.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
 import type { KeptChunk } from "./kept-chunk.ts";
-import type { Stream, WriterSchema } from "./stream.ts";
 import type { Arrivals } from "./push/arrivals.ts";
+import type { Stream, WriterSchema } from "./stream.ts";
 
 /** The names under which fields and columns refer to what a source says of a record. */
 export const isMetaField = (field: string) => /^_(kafka|file|airbyte|push)\./.test(field);
