@@ -126,7 +126,7 @@ export class Sync {
       for (const config of listedSources(pipeline))
         if (config.kafka) topics.set(config.name, await this.session.openSource(pipeline, config));
       for await (const chunk of chunks) {
-        await topics.get(chunk.stream)?.decode?.(chunk);
+        await topics.get(chunk.stream)?.decode?.(chunk, this.session.positionOf(chunk.stream));
         yield chunk;
       }
     } finally {
@@ -151,7 +151,10 @@ export class Sync {
         pipeline.sources.find((config) => config.name === name) as SourceConfig,
       );
       try {
-        yield* source.replay?.(ranges.slice(first, end).map(({ range }) => range)) ?? [];
+        yield* source.replay?.(
+          ranges.slice(first, end).map(({ range }) => range),
+          session.positionOf(name),
+        ) ?? [];
       } finally {
         await source.close?.();
       }

@@ -133,9 +133,9 @@ export interface Source {
   /** A chunk may be empty, and only move the position. */
   read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
   /** The same records in the same order, or a `SourceGapError`. */
-  replay?(ranges: unknown[]): AsyncIterable<Chunk>;
+  replay?(ranges: unknown[], from: unknown): AsyncIterable<Chunk>;
   /** Makes JSON, in place, of messages that were kept as they came. */
-  decode?(chunk: KeptChunk): Promise<void>;
+  decode?(chunk: KeptChunk, position: unknown): Promise<void>;
   /** For a join: takes in dead letters of its sides. */
   rejoin?(from: unknown, letters: AsyncIterable<KeptChunk>): AsyncIterable<Chunk>;
   /** Hears of each committed position. */

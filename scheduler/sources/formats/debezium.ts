@@ -8,6 +8,7 @@ import { shapeOfConnectSchema } from "./json-schemas.ts";
 import { type Shape, writeShaped } from "./json-shapes.ts";
 import { logPosition, POSITION_FIELDS, POSITION_TYPE, type PositionFields } from "./log-position.ts";
 import { isFramed, type ReadMessage } from "./message-readers.ts";
+import type { Placed, Snapshots } from "./snapshots.ts";
 import { timestamp } from "./times.ts";
 import { DecodeError } from "./wire.ts";
 
@@ -46,6 +47,8 @@ function envelopeAt(scanner: ObjectScanner, ...path: string[]) {
 
 type Envelope = ReturnType<typeof envelopeAt>;
 
+export type ReadPlaced = (...args: [...Parameters<ReadMessage>, Placed]) => ReturnType<ReadMessage>;
+
 /** Turns change events into rows, each with its operation, its position and, for a delete, its time. */
 export class Debezium {
   private readonly scanner = new ObjectScanner();
@@ -63,20 +66,21 @@ export class Debezium {
     private readonly readEnvelope: ReadMessage | undefined,
     stream: Stream,
     private readonly isJoined: boolean,
+    private readonly snapshots: Snapshots,
   ) {
     this.needsPosition = !isJoined && debeziumStream(stream).version.includes(POSITION);
   }
 
-  readonly read: ReadMessage = (input, start, end, out) => {
+  readonly read: ReadPlaced = (input, start, end, out, event) => {
     const { json, readEnvelope } = this;
     if (!readEnvelope) {
       if (isFramed(input, start, end)) throw new DecodeError("it begins with a schema id: set `registry`");
-      return this.unwrap(input, start, end, out);
+      return this.unwrap(input, start, end, out, event);
     }
     json.length = 0;
     const writer = readEnvelope(input, start, end, json);
     if (this.jsonInput.bytes !== json.bytes) this.jsonInput = new JsonInput(json.bytes);
-    this.unwrap(this.jsonInput, 0, json.length, out);
+    this.unwrap(this.jsonInput, 0, json.length, out, event);
     return writer && this.rowWriterOf(writer);
   };
 
@@ -125,10 +129,10 @@ export class Debezium {
     return row;
   }
 
-  private positionOf(input: JsonInput, op: string, { source }: Envelope): bigint | undefined {
+  private positionOf(input: JsonInput, op: string, { source }: Envelope, event: Placed): bigint | undefined {
     const fields: PositionFields = {};
     for (const { name, span } of source) if (span.kind > Kind.Null) fields[name] = input.text(span);
-    const position = logPosition(fields, op === "r");
+    const position = logPosition(fields, op === "r", this.snapshots, event);
     if (position === undefined && this.needsPosition)
       throw new DecodeError(
         "it has no log position that Weir knows: give the destination a `cursor`, such as _kafka.offset",
@@ -136,11 +140,17 @@ export class Debezium {
     return position;
   }
 
-  private unwrap(input: JsonInput, start: number, end: number, out: ByteWriter): WriterSchema | undefined {
+  private unwrap(
+    input: JsonInput,
+    start: number,
+    end: number,
+    out: ByteWriter,
+    event: Placed,
+  ): WriterSchema | undefined {
     const envelope = this.scan(input, start, end);
     const op = input.text(envelope.op);
     const row = this.rowOf(input, op, envelope);
-    const position = this.positionOf(input, op, envelope);
+    const position = this.positionOf(input, op, envelope, event);
     const hasSchema = envelope === this.wrapped && this.schema.kind === Kind.Object;
     const schema = hasSchema ? this.connectSchemaOf(input.source(this.schema)) : undefined;
     const isEmpty = input.skipSpace(row.start + 1) === row.end - 1;

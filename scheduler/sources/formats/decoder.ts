@@ -4,10 +4,11 @@ import { JsonInput, JsonSyntaxError } from "../../../connector/engine/records/js
 import type { FormatConfig, SchemaFormat } from "../../../spec/formats.ts";
 import type { Chunk, Remark, SourceOptions } from "../source.ts";
 import type { Stream, WriterSchema } from "../stream.ts";
-import { Debezium, debeziumStream } from "./debezium.ts";
+import { Debezium, debeziumStream, type ReadPlaced } from "./debezium.ts";
 import { fileReader, isFramed, type ReadMessage, RegistryReader, SchemaWanted } from "./message-readers.ts";
 import { Registry } from "./registry.ts";
 import { loadSchemaFile } from "./schema-file.ts";
+import { Snapshots } from "./snapshots.ts";
 import { DecodeError } from "./wire.ts";
 
 function faultOf(error: unknown): string {
@@ -33,19 +34,23 @@ class Decoding {
     this.faults = new Map(chunk.faults);
   }
 
+  place(): string {
+    return this.chunk.placeOf(this.next);
+  }
+
   /** To the chunk's end, or to a message whose schema is not at hand. */
-  advance(read: ReadMessage): SchemaWanted | undefined {
+  advance(read: ReadPlaced): SchemaWanted | undefined {
     const { chunk, out, starts, ends, writers, faults } = this;
     for (let index = this.next; index < chunk.count; index++) {
+      this.next = index;
       const start = out.length;
       const isTombstone = chunk.ends[index] < 0;
       let writer: WriterSchema | undefined;
       try {
         if (!isTombstone && !chunk.faults?.has(index))
-          writer = read(chunk.inputs[index], chunk.starts[index], chunk.ends[index], out);
+          writer = read(chunk.inputs[index], chunk.starts[index], chunk.ends[index], out, this);
       } catch (error) {
         out.length = start;
-        this.next = index;
         if (error instanceof SchemaWanted) return error;
         faults.set(index, faultOf(error));
       }
@@ -69,10 +74,11 @@ class Decoding {
 
 /** Makes JSON of a topic's messages, where they are anything else or come in an envelope. */
 export class Decoder {
+  readonly snapshots = new Snapshots();
   private readonly registry: Registry | undefined;
   private readonly values: RegistryReader | undefined;
   private readonly keys: RegistryReader | undefined;
-  private opening: Promise<ReadMessage> | undefined;
+  private opening: Promise<ReadPlaced> | undefined;
   private bytesPerMessage = 256;
 
   constructor(
@@ -87,16 +93,16 @@ export class Decoder {
     this.keys = this.registry && deletesByKey ? new RegistryReader(this.registry) : undefined;
   }
 
-  private async open(): Promise<ReadMessage> {
+  private async open(): Promise<ReadPlaced> {
     const { config } = this;
     const { schema_file, format, message, unwrap } = config;
     const read = schema_file
       ? fileReader(await loadSchemaFile(schema_file, format as SchemaFormat, message), config)
       : this.values?.read;
-    return unwrap ? new Debezium(read, this.stream, this.isJoined).read : (read as ReadMessage);
+    return unwrap ? new Debezium(read, this.stream, this.isJoined, this.snapshots).read : (read as ReadMessage);
   }
 
-  private get reader(): Promise<ReadMessage> {
+  private get reader(): Promise<ReadPlaced> {
     this.opening ??= this.open();
     return this.opening;
   }

@@ -1,3 +1,5 @@
+import type { Placed, Snapshots } from "./snapshots.ts";
+
 /** The members of a Debezium event's `source` that say where in its log it is. */
 export const POSITION_FIELDS = ["lsn", "sequence", "file", "pos", "row", "commit_lsn"] as const;
 export type PositionFields = Partial<Record<(typeof POSITION_FIELDS)[number], string>>;
@@ -10,15 +12,18 @@ const ROWS_PER_EVENT = 10n ** 7n;
 const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
 
 /**
- * Changes come in the order of their commits, so one from before a snapshot's LSN may follow that snapshot. `sequence` has
- * the commit before the change's own, which tells. An incremental snapshot has its LSN only there.
+ * Changes come in the order of their commits, so one from before a snapshot's LSN may follow that snapshot. It ranks no
+ * lower than that snapshot, nor than the commit before its own, which is in `sequence`. An incremental snapshot has its LSN
+ * only there, and is always followed by a commit.
  */
-function postgresPosition({ lsn, sequence = "" }: PositionFields, isRead: boolean): bigint | undefined {
-  const [lastCommit = 0n, current = 0n] = sequence.match(/\d+|null/g)?.map(whole) ?? [];
+function postgresPosition({ lsn, sequence }: PositionFields, isRead: boolean, snapshots: Snapshots, event: Placed) {
+  const [lastCommit = 0n, current = 0n] = sequence?.match(/\d+|null/g)?.map(whole) ?? [];
   const own = whole(lsn) || current;
-  const minor = isRead ? 0n : own;
-  if (lastCommit > own) return lastCommit * HALF + minor;
-  return own > 0 ? own * HALF + minor : undefined;
+  const major = lastCommit > own ? lastCommit : own;
+  if (major === 0n) return undefined;
+  if (!isRead) return snapshots.raise(event, major) * HALF + own;
+  if (lsn && sequence) snapshots.note(event, major);
+  return major * HALF;
 }
 
 function binlogPosition({ file = "", pos, row }: PositionFields, isRead: boolean): bigint | undefined {
@@ -34,5 +39,7 @@ function sqlServerPosition({ commit_lsn = "" }: PositionFields, isRead: boolean)
 }
 
 /** One number that orders a row's changes. What a snapshot has read goes before a change at the same place. */
-export const logPosition = (source: PositionFields, isRead: boolean) =>
-  binlogPosition(source, isRead) ?? sqlServerPosition(source, isRead) ?? postgresPosition(source, isRead);
+export const logPosition = (source: PositionFields, isRead: boolean, snapshots: Snapshots, event: Placed) =>
+  binlogPosition(source, isRead) ??
+  sqlServerPosition(source, isRead) ??
+  postgresPosition(source, isRead, snapshots, event);

@@ -1,6 +1,7 @@
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import type { JsonInput } from "../../../connector/engine/records/json-input.ts";
+import type { SnapshotStart } from "../formats/snapshots.ts";
 import type { Chunk, Origin } from "../source.ts";
 import type { PartitionReader } from "./partition-reader.ts";
 import { Varints } from "./varints.ts";
@@ -10,6 +11,7 @@ export interface KafkaPosition {
   topicId: string | undefined;
   /** The next offset of each partition. */
   offsets: number[];
+  snapshots?: SnapshotStart[];
 }
 
 export interface KafkaRange {
@@ -79,6 +81,7 @@ export class KafkaChunk implements Chunk {
   originals: Chunk["originals"];
   faults: Chunk["faults"];
   lackedIds: number[] = [];
+  snapshots: SnapshotStart[] = [];
   /** By index, the JSON that stands in for a key. */
   readonly decodedKeys = new Map<number, Buffer>();
   private readonly keysAt: Int32Array;
@@ -150,7 +153,8 @@ export class KafkaChunk implements Chunk {
   private positionAt(index: number): KafkaPosition {
     const offsets = [...this.endOffsets];
     for (let later = this.count - 1; later >= index; later--) offsets[this.partitions[later]] = this.offsets[later];
-    return { topic: this.label.topic, topicId: this.label.topicId, offsets };
+    const { label, snapshots } = this;
+    return { topic: label.topic, topicId: label.topicId, offsets, ...(snapshots.length > 0 && { snapshots }) };
   }
 
   private rangeOf(from: number, to: number): KafkaRange {

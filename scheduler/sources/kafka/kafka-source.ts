@@ -56,12 +56,18 @@ export class KafkaSource implements Source {
     if (!decoder) return yield* chunks;
     for await (const chunk of chunks) {
       chunk.lackedIds = await decoder.decode(chunk, lackedIds);
+      chunk.snapshots = decoder.snapshots.all;
       if (decoder.readsKeys) await decodeTombstones(chunk, decoder);
       yield chunk;
     }
   }
 
-  async decode(chunk: KeptChunk): Promise<void> {
+  private recallSnapshots(position: unknown): void {
+    for (const start of this.own(position)?.snapshots ?? []) this.decoder?.snapshots.add(start);
+  }
+
+  async decode(chunk: KeptChunk, position: unknown): Promise<void> {
+    this.recallSnapshots(position);
     await this.decoder?.decode(chunk);
   }
 
@@ -99,6 +105,7 @@ export class KafkaSource implements Source {
     const { topic } = this.config;
     const state = await this.topic.describe();
     checkSameTopic(topic, this.own(from)?.topicId, state);
+    this.recallSnapshots(from);
     const partitions = (await this.offsetsFrom(from)).map(
       (offset, partition) => new PartitionReader(partition, offset),
     );
@@ -129,7 +136,8 @@ export class KafkaSource implements Source {
     if (fetched[0].isOutOfRange) throw await describeGap(this.topic, this.config.topic, partition, fetchOffset);
   }
 
-  async *replay(saved: unknown[]): AsyncGenerator<Chunk> {
+  async *replay(saved: unknown[], from: unknown): AsyncGenerator<Chunk> {
+    this.recallSnapshots(from);
     const ranges = saved as KafkaRange[];
     const { topic } = this.config;
     const state = await this.topic.describe();
@@ -173,11 +181,11 @@ export class KafkaSource implements Source {
     const { topic } = this.config;
     const { id } = await this.topic.describe();
     const [starts, ends] = [await this.topic.offsetsAt(Edge.Start), await this.topic.offsetsAt(Edge.End)];
-    const at = (offsets: number[]) => ({ topic, topicId: id, offsets });
+    const saved = this.own(from);
+    const at = (offsets: number[]) => ({ ...(saved?.topicId === id && saved), topic, topicId: id, offsets });
     if (target.to === "earliest") return at(starts);
     if (target.to === "latest") return at(ends);
     if (target.to === "time") return at(await this.topic.offsetsAt(target.timeMs));
-    const saved = this.own(from);
     const offsets = saved && saved.topicId !== id ? starts : (saved?.offsets ?? (await this.firstOffsets(starts)));
     const current = starts.map((start, partition) => offsets[partition] ?? start);
     if (target.to !== "offsets")

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { logPosition } from "../../../../dist/scheduler/sources/formats/log-position.js";
+import { Snapshots } from "../../../../dist/scheduler/sources/formats/snapshots.js";
 import { encodeProtobuf, framed, makeRegistry, protobufRoot, record } from "../../../support/registry.ts";
 import { kafkaPipeline } from "../../../support/scheduler.ts";
 
@@ -22,6 +23,10 @@ test.each([
       [{ lsn: "90", sequence: '["120","90"]' }],
       [{ lsn: "95", sequence: '["120","95"]' }],
       [{ sequence: '["130","140"]' }, true],
+      [{ lsn: "200", sequence: '[null,"200"]' }, true],
+      [{ lsn: "150", sequence: '[null,"150"]' }],
+      [{ lsn: "160", sequence: '[null,"160"]' }],
+      [{ lsn: "155", sequence: '["210","155"]' }],
       [{ lsn: "9007199254740993", sequence: '[null,"9007199254740993"]' }],
     ],
   ],
@@ -44,7 +49,10 @@ test.each([
     ],
   ],
 ])("the positions of %s rise", (_, sources) => {
-  const positions = sources.map(([source, isRead = false]) => logPosition(source, isRead));
+  const snapshots = new Snapshots();
+  const positions = sources.map(([source, isRead = false], offset) =>
+    logPosition(source, isRead, snapshots, { place: () => `events/0/${offset}` }),
+  );
   for (let index = 1; index < positions.length; index++) expect(positions[index]).toBeGreaterThan(positions[index - 1]);
 });
 
@@ -101,6 +109,33 @@ test.for(Object.keys(ENCODINGS))(
     expect((await deadLetters()).map(({ reason }) => reason)).toEqual(
       [/TOAST/, /truncated/, /no log position/].map((pattern) => expect.stringMatching(pattern)),
     );
+  },
+);
+
+test.for([{}, { "cleanup.policy": "compact", "min.compaction.lag.ms": 1e12 }])(
+  "a transaction that was open during a snapshot beats it, through a restart and a crash, on a topic with %j",
+  async (config, context) => {
+    const { topic, run, crash, rows } = await kafkaPipeline(context, {
+      topic: { config },
+      kafka: { unwrap: "debezium" },
+      destination: { ...DEDUPE, batch: { max_rows: 2 } },
+    });
+    // Debezium knows of no commit until it has streamed one.
+    const send = (...changes) =>
+      topic.sendMessages(
+        changes.map(([op, lsn, id, name]) => ({
+          key: `${id}`,
+          value: { ...event(op, lsn, { id, name }), source: { lsn, sequence: `[null,"${lsn}"]` } },
+        })),
+      );
+    const ids = [1, 2, 3, 4, 5, 6];
+    await send(...ids.map((id) => ["r", 100, id, "read"]));
+    await run();
+    await send(...ids.map((id) => [id === 6 ? "d" : "u", 90 + id, id, "changed"]));
+    await crash(2);
+    await send(["r", 200, 1, "read again"]);
+    await run();
+    expect(await rows("name", "events_current")).toEqual([...Array(4).fill(["changed"]), ["read again"]]);
   },
 );
 
