@@ -11,6 +11,7 @@ import { TEXT, widerTypes } from "../tables/inference.ts";
 import { COLUMNS_MAX, type Column } from "../tables/mapping.ts";
 import { provisionOf } from "../tables/propose.ts";
 import type { Misfit, StreamSchema } from "../tables/stream-schema.ts";
+import { RetypedFloats } from "./retyped-floats.ts";
 import { windowShape } from "./window-state.ts";
 
 /** The table has to change before this record can be a row. With no misfits, it has a new field or a new writer schema. */
@@ -41,6 +42,7 @@ export class RowMaker {
   private readonly policy: ReturnType<StreamSchema["plan"]["policyFor"]>;
   private readonly roomForFields: number;
   private readonly writerIds: Set<string>;
+  private readonly floats: RetypedFloats;
   private lastWriter: WriterSchema | undefined;
 
   /** With `mayEvolve` false, as for a batch that is made again, the schema is taken as final. */
@@ -76,6 +78,7 @@ export class RowMaker {
     this.unplaced = output.topFields.filter(([field]) => !provided.has(field)).map(([, span]) => span);
     this.roomForFields = room;
     this.writerIds = new Set(mapping.writers?.ids);
+    this.floats = new RetypedFloats(columns, plan.stages.transform);
   }
 
   /** The caller takes back what was written, unless the outcome is nothing. */
@@ -91,25 +94,32 @@ export class RowMaker {
     if (writer !== undefined && writer !== this.lastWriter) {
       if (this.mayEvolve && !this.writerIds.has(writer.id)) return { misfits: [] };
       this.lastWriter = writer;
+      this.floats.follow(writer);
     }
     encoder.writeFields(reader.input, out);
-    const misfit = encoder.changeCount > 0 ? this.judgeChanges() : undefined;
+    const rounded = this.floats.rounded(reader.input, this.spans);
+    const misfit = encoder.changeCount > 0 || rounded.length > 0 ? this.judgeChanges(rounded) : undefined;
     return misfit ?? (standIn ? undefined : this.judgeFields(strayCount));
   }
 
-  private judgeChanges(): Outcome {
+  private judgeChanges(rounded: readonly number[]): Outcome {
     const { encoder, schema, policy } = this;
     const misfits: Misfit[] = [];
-    for (let change = 0; change < encoder.changeCount; change++) {
-      const column = this.columns[encoder.changedFields[change]];
-      const span = this.spans[encoder.changedFields[change]];
-      const fit: Fit = encoder.changedFits[change];
+    const fits = new Map<number, Fit>(rounded.map((index) => [index, Fit.Altered]));
+    for (let change = 0; change < encoder.changeCount; change++)
+      fits.set(encoder.changedFields[change], encoder.changedFits[change]);
+    for (const [index, fit] of fits) {
+      const column = this.columns[index];
+      const span = this.spans[index];
       // The user chose this precision, or else the column is an array or map, for which empty is the only null.
       if (
         (fit === Fit.Coarsened && !column.isDerived) ||
         (span.kind === Kind.Null && isComposite(parseColumnType(column.type)))
       )
         continue;
+      // Debezium fills a delete's NOT NULL columns with empty text, which is no UUID or enum.
+      const isFiller = span.kind === Kind.String && span.end - span.start === 2 && this.reader.isMarkedDeleted;
+      if (isFiller && !schema.plan.key.includes(column.name)) continue;
       const mayChange =
         this.mayEvolve && column.isDerived && policy.typeChange !== "dead_letter" && span.kind !== Kind.Null;
       // Text holds anything, but one bad record must not turn a column into text unless a person agrees.

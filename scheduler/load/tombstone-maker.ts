@@ -52,6 +52,9 @@ export class TombstoneMaker {
     if (key.kind !== Kind.String) return "it is a tombstone with no key";
     const text = reader.input.text(key);
     const first = text.charCodeAt(0);
+    // Taken as text, it would delete a row that is not there, and leave the one that is.
+    if (first === 0 && chunk.originals)
+      return "it is a tombstone, and its key begins with a schema id that was not read";
     const value = first === Char.Quote && isJson(text) ? text : JSON.stringify(text);
     const record =
       first === Char.OpenBrace && isJson(text)

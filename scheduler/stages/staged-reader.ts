@@ -34,13 +34,17 @@ export class StagedReader {
     return this.source.input;
   }
 
+  get isMarkedDeleted(): boolean {
+    return this.deleted !== undefined && this.deleted.kind > Kind.Null;
+  }
+
   /** Returns why the record goes no further, if it does not. A `standIn` has only the key of a tombstone. */
   read(chunk: Chunk, index: number, standIn?: JsonInput): string | typeof FILTERED | undefined {
-    const { source, filter, deleted, output } = this;
+    const { source, filter, output } = this;
     const fault = source.read(chunk, index, standIn);
     if (fault !== undefined) return fault;
     // A delete may have nothing but its key.
-    const isDelete = standIn !== undefined || (deleted !== undefined && deleted.kind > Kind.Null);
+    const isDelete = standIn !== undefined || this.isMarkedDeleted;
     try {
       if (filter !== undefined && !isDelete && !filter.test()) return FILTERED;
     } catch (error) {

@@ -53,7 +53,7 @@ export const isInferable = (type: string) =>
 const encoders = new Map<string, ValueEncoder>();
 const scratch = new ByteWriter();
 
-function holds(type: string, input: JsonInput, span: Span): boolean {
+export function holds(type: string, input: JsonInput, span: Span): boolean {
   const encoder = encoders.get(type) ?? new ValueEncoder(parseColumnType(type), "text", { isInferred: true });
   encoders.set(type, encoder);
   scratch.length = 0;

@@ -81,7 +81,7 @@ function enumeration(symbols: unknown[]): Codec {
 function union(branches: Codec[]): Codec {
   const [first, ...others] = branches.filter((branch) => branch !== NOTHING);
   return {
-    ...(others.length > 0 ? { type: "String" } : first),
+    ...(others.length > 0 ? { type: "String", branches } : first),
     transcode: (wire, out) => pick(branches, wire.zigzag(), "a union's branch").transcode(wire, out),
   };
 }

@@ -9,6 +9,8 @@ export type Transcode = (wire: Wire, out: ByteWriter) => void;
 /** One type of a schema, compiled. */
 export interface Codec extends StatedType {
   transcode: Transcode;
+  /** Of a union of Avro's. */
+  branches?: Codec[];
 }
 
 export interface SchemaText {

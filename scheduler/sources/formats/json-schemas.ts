@@ -3,9 +3,10 @@ import { type Codec, SchemaError, type SchemaText } from "./codec.ts";
 import { arrayShape, connectShape, objectShape, type Shape, writeShaped } from "./json-shapes.ts";
 import { textType } from "./logical-types.ts";
 
+/** `number` is not here: it may have more digits than a float, and only its values tell. */
 const PLAIN_TYPES = new Map<unknown, string>(
   Object.entries({
-    ...{ boolean: "Bool", integer: "Int64", number: "Float64", float: "Float32", double: "Float64" },
+    ...{ boolean: "Bool", integer: "Int64", float: "Float32", double: "Float64" },
     ...{ int8: "Int8", int16: "Int16", int32: "Int32", int64: "Int64", bytes: "String" },
   }),
 );
@@ -48,6 +49,7 @@ function shapeOfJsonSchema(root: unknown, references: SchemaText["references"]):
       return objectShape(
         new Map(Object.entries(properties ?? {}).map(([name, field]) => [name, shapeOf(field, home)])),
       );
+    if (/^float(32|64)$/.test(more["connect.type"])) return { type: more["connect.type"].replace("f", "F") };
     if (kinds[0] !== "string") return { type: PLAIN_TYPES.get(kinds[0]) };
     return { type: textType(format ?? (String(title).includes(".") && title)) };
   }

@@ -1,4 +1,4 @@
-import type { Placed, Snapshots } from "./snapshots.ts";
+import { higher, type Placed, type Snapshots } from "./snapshots.ts";
 
 /** The members of a Debezium event's `source` that say where in its log it is. */
 export const POSITION_FIELDS = ["lsn", "sequence", "file", "pos", "row", "commit_lsn"] as const;
@@ -19,7 +19,7 @@ const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
 function postgresPosition({ lsn, sequence }: PositionFields, isRead: boolean, snapshots: Snapshots, event: Placed) {
   const [lastCommit = 0n, current = 0n] = sequence?.match(/\d+|null/g)?.map(whole) ?? [];
   const own = whole(lsn) || current;
-  const major = lastCommit > own ? lastCommit : own;
+  const major = higher(lastCommit, own);
   if (major === 0n) return undefined;
   if (!isRead) return snapshots.raise(event, major) * HALF + own;
   if (lsn && sequence) snapshots.note(event, major);

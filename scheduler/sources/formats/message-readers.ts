@@ -22,7 +22,7 @@ const wire = new Wire();
 
 function transcode(schema: Schema, hasFrame: boolean, input: JsonInput, start: number, end: number, out: ByteWriter) {
   wire.open(input, hasFrame ? start + HEADER_BYTES : start, end, out);
-  const writer = hasFrame ? schema.framed(wire) : schema.bare();
+  const writer = hasFrame ? schema.framed(wire) : schema.bare(wire);
   writer.transcode(wire, out);
   return writer;
 }

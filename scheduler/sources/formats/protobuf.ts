@@ -179,21 +179,28 @@ function entryCodec(key: Part, value: Part): Codec {
   return { transcode: (wire, out) => layout.writeFields(wire, out) };
 }
 
+const mapPart = (key: Part, value: Part) => repeatedPart(messagePart(entryCodec(key, value), WireType.Sized), true);
+
 /** A codec's `transcode` takes all that is left on the wire for one message. */
 export function compileMessage(root: protobuf.Type): Codec {
   const compiled = new Map<protobuf.Type, Codec>();
 
-  function partOf(field: protobuf.Field): Part {
+  function singlePart(field: protobuf.Field): Part {
     const { resolvedType: type, delimited } = field;
-    const one =
-      type instanceof protobuf.Type
-        ? messagePart(
-            measureOf(field, type) ?? codecOf(type),
-            delimited && !field.map ? WireType.Group : WireType.Sized,
-          )
-        : scalarPart(field);
-    if (field instanceof protobuf.MapField)
-      return repeatedPart(messagePart(entryCodec(scalarPart(field, field.keyType), one), WireType.Sized), true);
+    if (!(type instanceof protobuf.Type)) return scalarPart(field);
+    return messagePart(
+      measureOf(field, type) ?? codecOf(type),
+      delimited && !field.map ? WireType.Group : WireType.Sized,
+    );
+  }
+
+  function partOf(field: protobuf.Field): Part {
+    const { resolvedType: type } = field;
+    // Older registries spell a map as a list of its entries.
+    const entry = type instanceof protobuf.Type && type.getOption("map_entry") ? type.fieldsById : {};
+    if (entry[1] && entry[2] && !entry[1].resolvedType) return mapPart(scalarPart(entry[1]), singlePart(entry[2]));
+    const one = singlePart(field);
+    if (field instanceof protobuf.MapField) return mapPart(scalarPart(field, field.keyType), one);
     if (field.repeated) return repeatedPart(one, false);
     return field.hasPresence || field.partOf ? { ...one, fallback: undefined } : one;
   }

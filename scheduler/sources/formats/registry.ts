@@ -82,7 +82,7 @@ export class Registry {
 
   private async attempt(path: string): Promise<Entry | undefined> {
     const { status, body } = await this.ask(path).catch((error) => {
-      if (/certificate|SSL routines|PEM routines/i.test(messageOf(error)))
+      if (/certificate| routines:/i.test(messageOf(error)))
         throw new ConfigError(
           `${this.name} failed TLS. Check \`registry.url\` and \`registry.tls\`. ${messageOf(error)}`,
         );

@@ -12,7 +12,7 @@ export type Writer = WriterSchema & Codec;
 export interface Schema {
   /** Reads what follows the id in Confluent's framing. */
   framed(wire: Wire): Writer;
-  bare(): Writer;
+  bare(wire: Wire): Writer;
 }
 
 const INDEXES_MAX = 100;
@@ -59,12 +59,25 @@ async function compileProtobuf(id: string, text: SchemaText, message: string | u
   };
 }
 
+/** A topic with several kinds of record has a union of them, and each is a writer. */
+function schemaOf(id: string, codec: Codec): Schema {
+  const whole = { ...codec, id };
+  const kinds = codec.branches?.map(({ fields }, index) => ({ ...whole, fields, id: `${id} (branch ${index})` }));
+  function writerOf(wire: Wire): Writer {
+    if (!kinds) return whole;
+    const { at } = wire;
+    const index = Number(wire.zigzag());
+    wire.at = at;
+    return kinds[index] ?? whole;
+  }
+  return { framed: writerOf, bare: writerOf };
+}
+
 /** Whatever is wrong with the text, it throws a `SchemaError`. */
 export async function compileSchema(id: string, text: SchemaText, message?: string): Promise<Schema> {
   try {
     if (text.format === "protobuf") return await compileProtobuf(id, text, message);
-    const writer = { ...(text.format === "avro" ? compileAvro(text) : compileJsonSchema(text)), id };
-    return { framed: () => writer, bare: () => writer };
+    return schemaOf(id, text.format === "avro" ? compileAvro(text) : compileJsonSchema(text));
   } catch (error) {
     // It may quote the schema, and is stored as a dead letter's reason.
     throw new SchemaError(messageOf(error).replace(/\p{Cc}+/gu, " "));

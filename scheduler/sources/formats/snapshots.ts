@@ -9,6 +9,8 @@ export interface Placed {
 /** Older ones matter only to a dead letter that has waited as long. */
 const KEPT_PER_PARTITION = 4;
 
+export const higher = (a: bigint, b: bigint) => (a - b > 0n ? a : b);
+
 const numbersOf = (message: Placed) => message.place().split("/").slice(-2).map(Number);
 
 /**
@@ -33,7 +35,7 @@ export class Snapshots {
     if (this.lsnAt(partition, offset) === lsn) return;
     const starts = [...(this.starts.get(partition) ?? []), start].sort((a, b) => a[1] - b[1]);
     this.starts.set(partition, starts.slice(-KEPT_PER_PARTITION));
-    if (BigInt(lsn) > this.lsnMax) this.lsnMax = BigInt(lsn);
+    this.lsnMax = higher(this.lsnMax, BigInt(lsn));
   }
 
   note(row: Placed, lsn: bigint): void {
@@ -45,7 +47,6 @@ export class Snapshots {
   raise(change: Placed, lsn: bigint): bigint {
     if (lsn >= this.lsnMax) return lsn;
     const [partition, offset] = numbersOf(change);
-    const floor = BigInt(this.lsnAt(partition, offset) ?? 0);
-    return floor > lsn ? floor : lsn;
+    return higher(lsn, BigInt(this.lsnAt(partition, offset) ?? 0));
   }
 }

@@ -268,3 +268,13 @@ describe("Protobuf", () => {
     expect((await decoderOf("protobuf", schema))(message)).toBe('{"s":{"list":[1.5,null,"",{}]}}');
   });
 });
+
+test("a Protobuf map that the registry spells as a list of entries is an object", async () => {
+  const decode = await decoderOf(
+    "protobuf",
+    `syntax = "proto3"; message Event { repeated .Event.SizesEntry sizes = 1;
+      message SizesEntry { option map_entry = true; optional string key = 1; optional int32 value = 2; } }`,
+  );
+  const type = protobufRoot('syntax = "proto3"; message Event { map<string, int32> sizes = 1; }').lookupType("Event");
+  expect(decode(encodeProtobuf(type, { sizes: { a: 1, "": 0 } }))).toBe('{"sizes":{"a":1,"":0}}');
+});

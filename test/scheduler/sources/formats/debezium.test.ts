@@ -193,6 +193,22 @@ test("the JSON converter's schema gives the semantic types", async (context) => 
   expect(await rows(columns.map(([{ field }]) => `toString(${field})`).join())).toEqual([Object.values(byField(3))]);
 });
 
+test("a delete counts, though its NOT NULL columns are filled with empty text", async (context) => {
+  const { topic, run, rows, deadLetters } = await kafkaPipeline(context, {
+    kafka: { unwrap: "debezium" },
+    source: { fields: { owner: "uuid" } },
+    destination: DEDUPE,
+  });
+  const owner = "0189f7e2-7c3b-7a10-8000-00000000abcd";
+  await topic.send([
+    ...[1, 2].map((id) => event("c", id, { id, owner })),
+    ...[event("d", 3, { id: 1, owner: "" }), event("u", 4, { id: 2, owner: "" })],
+  ]);
+  await run();
+  expect(await rows("toInt32(id), owner", "events_current")).toEqual([[2, owner]]);
+  expect(await deadLetters()).toHaveLength(1);
+});
+
 test("a table of the user's has to keep deletes and positions", async (context) => {
   const { topic, give, run, rows, refusal, file } = await kafkaPipeline(context, {
     kafka: { unwrap: "debezium" },

@@ -1,3 +1,4 @@
+import { createPrivateKey } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -169,19 +170,26 @@ test("JSON Schema types the fields that it can", async (context) => {
   const id = pipeline.registry.register(
     "events-value",
     {
-      properties: { id: { $ref: "#/$defs/id" }, price: { type: ["null", "number"] }, day: { type: "string" }, any: {} },
+      properties: {
+        id: { $ref: "#/$defs/id" },
+        price: { type: ["null", "number"], "connect.type": "float64" },
+        big: { type: "number" },
+        day: { type: "string" },
+        any: {},
+      },
       $defs: { id: { oneOf: [{ type: "null" }, { type: "string", format: "uuid" }] } },
     },
     { schemaType: "JSON" },
   );
   await pipeline.topic.send([
-    framed(id, Buffer.from(JSON.stringify({ id: UUID, price: 2, day: "2026-01-01", any: true }))),
+    framed(id, Buffer.from(`{"id":"${UUID}","price":2,"day":"2026-01-01","big":9007199254740993,"any":true}`)),
   ]);
   await pipeline.run();
   await expectColumns(pipeline, {
     id: ["UUID", UUID],
     price: ["Float64", "2"],
     day: ["String", "2026-01-01"],
+    big: ["Int64", "9007199254740993"],
     any: ["Bool", "true"],
   });
 });
@@ -206,6 +214,35 @@ test("each writer schema goes into the history, under on_schema_change", async (
     ["read the writer schema 1", "add id Nullable(Int32)"],
     ["read the writer schema 2", "add note Nullable(String)", "change id from Nullable(Int32) to Nullable(Int64)"],
   ]);
+});
+
+test("a float column rounds no number of another writer schema", async (context) => {
+  const { registry, topic, run, rows, deadLetters } = await registryPipeline(context);
+  const floats = registry.avro(record("Event", { wide: "double", narrow: "float" }));
+  const integers = registry.avro(record("Event", { wide: "long", narrow: "int" }));
+  const half = floats({ wide: 0.5, narrow: 0.5 });
+  await topic.send([
+    half,
+    integers({ wide: 1, narrow: 2 ** 24 + 1 }),
+    integers({ wide: 2n ** 53n + 1n, narrow: 2 }),
+    half,
+  ]);
+  await run();
+  expect(await rows("toString(wide), narrow")).toEqual([
+    ["0.5", 0.5],
+    ["0.5", 0.5],
+    ["9007199254740993", 2],
+  ]);
+  expect(await deadLetters()).toMatchObject([{ reason: expect.stringMatching(/"narrow".*would be changed/) }]);
+});
+
+test("each record of a top-level union states its own types", async (context) => {
+  const { registry, topic, run, types } = await registryPipeline(context);
+  const price = logical("bytes", "decimal", { precision: 10, scale: 2 });
+  const id = registry.register("events-value", [record("Paid", { price }), record("Noted", { note: "string" })]);
+  await topic.send([framed(id, Buffer.of(0, 2, 1)), framed(id, Buffer.of(2, 20), Buffer.from("2026-01-01"))]);
+  expect(await run()).toEqual(counts({ read: 2, written: 2 }));
+  expect(await types()).toMatchObject({ price: "Nullable(Decimal(10, 2))", note: "Nullable(String)" });
 });
 
 test("a registry's failures make no dead letters", async (context) => {
@@ -233,6 +270,14 @@ test("a registry's private CA has to be given", async (context) => {
   const { topic, run, refusal, file } = await kafkaPipeline(context);
   await topic.send([registry.avro(EVENT)({ id: 1 })]);
   expect(await refusal("run", file({ kafka: { registry: { url } } }))).toMatch(/failed TLS/);
+  const key = createPrivateKey(tls.key).export({
+    type: "pkcs8",
+    format: "pem",
+    cipher: "aes-128-cbc",
+    passphrase: "right",
+  });
+  const locked = { url, tls: { ca, cert: tls.cert, key, passphrase: "wrong" } };
+  expect(await refusal("run", file({ kafka: { registry: locked } }))).toMatch(/failed TLS/);
   expect(await run({ kafka: { registry: { url, tls: { ca } } } })).toEqual(counts({ read: 1, written: 1 }));
 });
 
@@ -286,6 +331,20 @@ test("a tombstone's key is decoded too", async (context) => {
   await topic.sendMessages([...[1, 2].map((id) => ({ value: value({ id }) })), { key: key({ id: 1 }), value: null }]);
   await run();
   expect(await rows("id", "events_current")).toEqual([[2]]);
+});
+
+test("a tombstone whose key cannot be decoded is a dead letter, and stays one", async (context) => {
+  const schema_file = join(scratchDirectory(), "event.avsc");
+  const schema = record("Event", { id: "string" });
+  writeFileSync(schema_file, JSON.stringify(schema));
+  const { topic, run, ask } = await kafkaPipeline(context, {
+    kafka: { format: "avro", schema_file },
+    destination: { mode: "dedupe", primary_key: "id" },
+  });
+  const message = framed(1, avroType(schema).toBuffer({ id: "a" }));
+  await topic.sendMessages([message, null].map((value) => ({ key: message, value })));
+  expect(await run()).toMatchObject({ written: 1, dead_letters: 1 });
+  expect(await ask("dead-letters", "events", "--replay")).toMatchObject({ written: 0, dead_letters: 1 });
 });
 
 test("two Avro topics are joined", async (context) => {
