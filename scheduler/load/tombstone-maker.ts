@@ -28,6 +28,7 @@ export class TombstoneMaker {
   readonly rows: RowMaker;
   private readonly reader = new RecordReader();
   private readonly key = this.reader.field("_kafka.key");
+  private readonly decodedKey = this.reader.field("_kafka.decoded_key");
   /** The source's fields that the primary key is made from. */
   private readonly fields: string[];
   private readonly spans: Span[];
@@ -46,14 +47,14 @@ export class TombstoneMaker {
   }
 
   write(chunk: Chunk, index: number, out: ByteWriter): Outcome {
-    const { reader, key, fields } = this;
+    const { reader, key, decodedKey, fields } = this;
     const unread = reader.read(chunk, index, EMPTY_RECORD);
     if (unread !== undefined) return unread;
     if (key.kind !== Kind.String) return "it is a tombstone with no key";
-    const text = reader.input.text(key);
+    const text = reader.input.text(decodedKey.kind === Kind.String ? decodedKey : key);
     const first = text.charCodeAt(0);
     // Taken as text, it would delete a row that is not there, and leave the one that is.
-    if (first === 0 && chunk.originals)
+    if (first === 0 && chunk.originals && fields.length > 0)
       return "it is a tombstone, and its key begins with a schema id that was not read";
     const value = first === Char.Quote && isJson(text) ? text : JSON.stringify(text);
     const record =

@@ -128,19 +128,22 @@ export class Decoder {
     return this.keys !== undefined;
   }
 
-  /** A tombstone's key as JSON, if it has a schema id. */
-  async decodeKey(bytes: Buffer): Promise<{ json?: Buffer; fault?: string }> {
+  /** A tombstone's key as JSON, if it has a schema id. The ids that the registry lacks are as for `decode`. */
+  async decodeKey(
+    bytes: Buffer,
+    lackedIds?: readonly number[],
+  ): Promise<{ json?: Buffer; fault?: string; lacked?: number[] }> {
     const { keys } = this;
     const input = new JsonInput(bytes);
     if (!keys || !isFramed(input, 0, bytes.length)) return {};
-    for (keys.begin(); ; ) {
+    for (keys.begin(lackedIds); ; ) {
       const out = new ByteWriter(64);
       try {
         keys.read(input, 0, bytes.length, out);
         return { json: out.written() };
       } catch (error) {
         if (!(error instanceof SchemaWanted))
-          return { fault: `it is a tombstone, and as for its key, ${faultOf(error)}` };
+          return { fault: `it is a tombstone, and as for its key, ${faultOf(error)}`, lacked: [...keys.lackedIds] };
         await keys.fetch(error.id);
       }
     }

@@ -82,7 +82,7 @@ export class KafkaChunk implements Chunk {
   faults: Chunk["faults"];
   lackedIds: number[] = [];
   snapshots: SnapshotStart[] = [];
-  /** By index, the JSON that stands in for a key. */
+  /** By index, a tombstone's key as JSON. `key` stays as it came, since rows may be keyed by it. */
   readonly decodedKeys = new Map<number, Buffer>();
   private readonly keysAt: Int32Array;
   readonly partitions: Int32Array;
@@ -191,10 +191,10 @@ export class KafkaChunk implements Chunk {
     if (names.has("timestamp")) json += `"timestamp":${this.timesMs[index]},`;
     out.text(`${json}"partition":${this.partitions[index]}`);
     const varints = this.fromKey(index);
-    const decodedKey = this.decodedKeys.get(index);
-    if (names.has("key") && !decodedKey) writeNextAsString(varints, out.text(',"key":'));
+    if (names.has("key")) writeNextAsString(varints, out.text(',"key":'));
     else varints.skipBytes();
-    if (names.has("key") && decodedKey) out.text(`,"key":${JSON.stringify(decodedKey.toString())}`);
+    const decodedKey = names.has("key") && this.decodedKeys.get(index);
+    if (decodedKey) out.text(`,"decoded_key":${JSON.stringify(decodedKey.toString())}`);
     if (names.has("headers")) {
       varints.skipBytes();
       out.text(',"headers":{');

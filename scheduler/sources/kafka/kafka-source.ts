@@ -15,11 +15,12 @@ import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
 const distance = (from: number[], to: number[]) =>
   to.reduce((sum, end, partition) => sum + Math.max(0, end - (from[partition] ?? 0)), 0);
 
-async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder): Promise<void> {
+async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder, lackedIds?: number[]): Promise<void> {
   const faults = new Map(chunk.faults);
   for (let index = 0; index < chunk.count; index++) {
     if (chunk.ends[index] >= 0) continue;
-    const { json, fault } = await decoder.decodeKey(chunk.keyOf(index));
+    const { json, fault, lacked } = await decoder.decodeKey(chunk.keyOf(index), lackedIds);
+    if (lacked) chunk.lackedIds = [...new Set([...chunk.lackedIds, ...lacked])];
     if (json) chunk.decodedKeys.set(index, json);
     if (fault) faults.set(index, fault);
   }
@@ -57,7 +58,7 @@ export class KafkaSource implements Source {
     for await (const chunk of chunks) {
       chunk.lackedIds = await decoder.decode(chunk, lackedIds);
       chunk.snapshots = decoder.snapshots.all;
-      if (decoder.readsKeys) await decodeTombstones(chunk, decoder);
+      if (decoder.readsKeys) await decodeTombstones(chunk, decoder, lackedIds);
       yield chunk;
     }
   }

@@ -333,6 +333,31 @@ test("a tombstone's key is decoded too", async (context) => {
   expect(await rows("id", "events_current")).toEqual([[2]]);
 });
 
+test("a tombstone deletes a row that is keyed by the key's own bytes", async (context) => {
+  const { registry, topic, run, rows } = await registryPipeline(context, {
+    pipeline: { transform: { set: { key: "_kafka.key" } } },
+    destination: { mode: "dedupe", primary_key: "key" },
+  });
+  const [key, value] = [registry.avro(record("Key", { id: "int" }), "events-key"), registry.avro(EVENT)];
+  await topic.sendMessages([1, 2, 1].map((id, at) => ({ key: key({ id }), value: at < 2 ? value({ id }) : null })));
+  await run();
+  expect(await rows("id", "events_current")).toEqual([[2]]);
+});
+
+test("a batch is made again without a key's schema that has appeared since", async (context) => {
+  const { registry, topic, run, crash, rows, deadLetters } = await registryPipeline(context, {
+    destination: { mode: "dedupe", primary_key: "id", batch: { max_rows: 2 } },
+  });
+  const value = registry.avro(EVENT);
+  const row = (id) => ({ value: value({ id }) });
+  await topic.sendMessages([row(1), row(2), { key: framed(2, Buffer.of(2)), value: null }, row(3), row(4)]);
+  await crash(2);
+  registry.avro(EVENT, "events-key");
+  await run();
+  expect(await rows("id", "events_current")).toEqual([[1], [2], [3], [4]]);
+  expect(await deadLetters()).toMatchObject([{ reason: expect.stringContaining("[id 2]") }]);
+});
+
 test("a tombstone whose key cannot be decoded is a dead letter, and stays one", async (context) => {
   const schema_file = join(scratchDirectory(), "event.avsc");
   const schema = record("Event", { id: "string" });
