@@ -1,5 +1,3 @@
-import { existsSync } from "node:fs";
-import { rename, rm } from "node:fs/promises";
 import knex, { type Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { MIGRATIONS } from "../../migrations/index.ts";
@@ -60,23 +58,8 @@ export async function openPostgres(url: string): Promise<Knex> {
   });
 }
 
-const BYTEA = 17;
-/** PGlite's own conversions go byte by byte. */
-const NATIVE_HEX = {
-  serializers: { [BYTEA]: (bytes: Uint8Array) => `\\x${Buffer.from(bytes).toString("hex")}` },
-  parsers: { [BYTEA]: (text: string) => Buffer.from(text.slice(2), "hex") },
-};
-
-/** The caller must hold the directory: two processes on one would lose rows. */
 export async function openEmbeddedStore(directory: string): Promise<Knex> {
-  const [{ PGlite }, { default: client }] = await Promise.all([import("@electric-sql/pglite"), import("knex-pglite")]);
-  if (!existsSync(directory)) {
-    // Made aside, so that a first start that is killed leaves no half of a store.
-    const draft = `${directory}.new`;
-    await rm(draft, { recursive: true, force: true });
-    await (await PGlite.create(draft)).close();
-    await rename(draft, directory);
-  }
-  const pglite = await PGlite.create(directory, NATIVE_HEX);
+  const [{ openPGlite }, { default: client }] = await Promise.all([import("./embedded.ts"), import("knex-pglite")]);
+  const pglite = await openPGlite(directory);
   return migrate(knex({ ...QUIET, client, connection: () => ({ pglite }) as Knex.StaticConnectionConfig }));
 }
