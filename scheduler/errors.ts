@@ -26,6 +26,16 @@ export class SourceGapError extends Error {}
 /** The pending batch cannot be finished as things are. */
 export class StuckBatchError extends Error {}
 
+/** Why a request is refused, by its HTTP status. */
+export class HttpError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 export class LeaseLostError extends Error {
   constructor() {
     super("The pipeline's lease ran out, or another process has taken it.");

@@ -1,5 +1,5 @@
 import type { RequestHandler } from "express";
-import { HttpError } from "./failures.ts";
+import { HttpError } from "../errors.ts";
 import { isSameToken } from "./token.ts";
 
 export const isLoopback = (host: string) => /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);

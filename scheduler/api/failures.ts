@@ -6,15 +6,6 @@ import type { Log } from "../log.ts";
 import { NotFoundError } from "../store/pipelines.ts";
 import { ForbiddenError } from "./allowances.ts";
 
-export class HttpError extends Error {
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
 function statusOf(error: unknown): number {
   if (error instanceof NotFoundError) return 404;
   if (error instanceof ForbiddenError) return 403;

@@ -3,9 +3,9 @@ import { z } from "zod";
 import { pipelineBody, ROUTES, type Route, type RouteName } from "../../spec/api/routes.ts";
 import { parse } from "../../spec/parse.ts";
 import type { Call } from "../commands/call.ts";
+import { HttpError } from "../errors.ts";
 import { FILE_BYTES_MAX } from "../pipeline-file.ts";
 import { NotFoundError } from "../store/pipelines.ts";
-import { HttpError } from "./failures.ts";
 import type { Handlers } from "./handlers.ts";
 import { openApi } from "./openapi.ts";
 

@@ -1,8 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { HttpError } from "../../errors.ts";
 import type { Hold } from "../../sources/push/intake.ts";
-import { BODY_BYTES_MAX, Refusal, tooLarge } from "../../sources/push/refusal.ts";
+import { BODY_BYTES_MAX, tooLarge } from "../../sources/push/limits.ts";
 
 const INFLATE_STEP_BYTES = 256 * 1024;
 
@@ -25,7 +26,7 @@ function collect(stream: Readable, hold: Hold): Promise<Buffer> {
         reject(error);
       }
     }
-    const fail = ({ message }: Error) => reject(new Refusal(400, `The body cannot be read: ${message}.`));
+    const fail = ({ message }: Error) => reject(new HttpError(400, `The body cannot be read: ${message}.`));
     if (stream.destroyed) fail(new Error("its sender has left"));
     stream.on("data", take).on("end", finish).on("error", fail);
   });
@@ -35,7 +36,7 @@ function collect(stream: Readable, hold: Hold): Promise<Buffer> {
 export async function readBody(request: IncomingMessage, hold: Hold): Promise<Buffer> {
   const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
   if (Number(length) > BODY_BYTES_MAX) throw bodyTooLarge();
-  if (!/^(|identity|(x-)?gzip)$/i.test(encoding)) throw new Refusal(415, "Send the body plain, or with gzip.");
+  if (!/^(|identity|(x-)?gzip)$/i.test(encoding)) throw new HttpError(415, "Send the body plain, or with gzip.");
   const body = await collect(request, hold);
   if (body[0] !== 0x1f || body[1] !== 0x8b) return body;
   const inflater = createGunzip({ chunkSize: INFLATE_STEP_BYTES }).end(body);

@@ -10,9 +10,10 @@ import {
 import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
 import { SIGNALS, type Signal } from "../../../spec/push.ts";
 import type { Environment } from "../../../spec/references.ts";
+import { HttpError } from "../../errors.ts";
 import type { Intake } from "../../sources/push/intake.ts";
+import { BODY_BYTES_MAX } from "../../sources/push/limits.ts";
 import { flatten } from "../../sources/push/otlp/flatten.ts";
-import { BODY_BYTES_MAX, Refusal } from "../../sources/push/refusal.ts";
 import type { Caller } from "../access.ts";
 import { checkSender, pipelineNamedBy } from "./sender.ts";
 
@@ -48,7 +49,7 @@ const callerOf = (call: GrpcCall): Caller => ({
 
 function messageIn(call: GrpcCall): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const fail = () => reject(new Refusal(400, "The call has no message."));
+    const fail = () => reject(new HttpError(400, "The call has no message."));
     if (call.cancelled) fail();
     call.once("data", resolve).on("end", fail).on("cancelled", fail).on("error", fail);
   });

@@ -1,12 +1,11 @@
 import { type ErrorRequestHandler, type Request, type RequestHandler, Router } from "express";
 import { SIGNALS, type Signal } from "../../../spec/push.ts";
 import type { Environment } from "../../../spec/references.ts";
+import { HttpError } from "../../errors.ts";
 import type { Intake } from "../../sources/push/intake.ts";
 import { splitBody } from "../../sources/push/json-body.ts";
 import { flatten } from "../../sources/push/otlp/flatten.ts";
 import { messageType } from "../../sources/push/otlp/protocol.ts";
-import { Refusal } from "../../sources/push/refusal.ts";
-import { HttpError } from "../failures.ts";
 import { readBody } from "./body.ts";
 import { checkSender, pipelineNamedBy } from "./sender.ts";
 
@@ -27,7 +26,7 @@ const addFailureHeaders: ErrorRequestHandler = (error, _request, response, next)
 
 /** OTLP has a failure told in the encoding of the request. */
 const answerOtlpFailure: ErrorRequestHandler = (error, request, response, next) => {
-  if (!(error instanceof Refusal || error instanceof HttpError)) return next(error);
+  if (!(error instanceof HttpError)) return next(error);
   const { status, message } = error;
   if (isJson(request)) response.status(status).json({ message });
   else response.status(status).type(PROTOBUF).send(messageType("Failure").encode({ message }).finish());

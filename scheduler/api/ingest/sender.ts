@@ -1,6 +1,6 @@
 import type { Environment } from "../../../spec/references.ts";
+import { HttpError } from "../../errors.ts";
 import { type Caller, demandOwnHost, demandOwnSite, hasToken } from "../access.ts";
-import { HttpError } from "../failures.ts";
 
 /** As for the API, but WEIR_INGEST_TOKEN will do too. */
 export function checkSender(caller: Caller, { WEIR_API_TOKEN, WEIR_INGEST_TOKEN }: Environment): void {

@@ -1,12 +1,12 @@
 import type { Knex } from "knex";
 import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
 import type { Channel, Signal } from "../../../spec/push.ts";
+import { HttpError } from "../../errors.ts";
 import type { Host } from "../../runtime/host.ts";
 import { appendEntry, listReceivers } from "../../store/queues.ts";
 import type { Block } from "../block-chunk.ts";
 import { entryOf } from "./entry.ts";
 import { Group } from "./group.ts";
-import { Refusal } from "./refusal.ts";
 
 const HELD_BYTES_MAX = 128 * 2 ** 20;
 
@@ -27,7 +27,7 @@ export class Intake {
     let ownBytes = 0;
     const hold = (bytes: number) => {
       if (this.heldBytes + bytes > HELD_BYTES_MAX)
-        throw new Refusal(429, "Too many requests are waiting to be stored.");
+        throw new HttpError(429, "Too many requests are waiting to be stored.");
       this.heldBytes += bytes;
       ownBytes += bytes;
     };
@@ -56,15 +56,15 @@ export class Intake {
       if (!this.isStoreFailing)
         this.host.log.warn(`Pushed events are refused, as the store fails: ${messageOf(error)}`);
       this.isStoreFailing = true;
-      throw new Refusal(503, "The store does not answer.");
+      throw new HttpError(503, "The store does not answer.");
     }
   }
 
   private async onlyReceiver(signal: Signal): Promise<string> {
     const names = await this.inStore((db) => listReceivers(db, [signal]));
-    if (names.length === 0) throw new Refusal(404, `No pipeline takes OTLP ${signal}.`);
+    if (names.length === 0) throw new HttpError(404, `No pipeline takes OTLP ${signal}.`);
     if (names.length > 1)
-      throw new Refusal(400, `Several pipelines take OTLP ${signal}. Name one in the header x-weir-pipeline.`);
+      throw new HttpError(400, `Several pipelines take OTLP ${signal}. Name one in the header x-weir-pipeline.`);
     return names[0];
   }
 
@@ -95,7 +95,7 @@ export class Intake {
     const added = await this.inStore((db) => appendEntry(db, { name, channel, count, timeMs, bytes }));
     if (!added) {
       await this.checkReceiver(name, channel);
-      throw new Refusal(429, `The buffer of ${name} is full: the pipeline is paused, failing or behind.`);
+      throw new HttpError(429, `The buffer of ${name} is full: the pipeline is paused, failing or behind.`);
     }
     // The answers and the next commit go out first, so that the senders and the store work while these are encoded.
     setImmediate(() =>
@@ -105,7 +105,7 @@ export class Intake {
 }
 
 const unknownPipeline = (name: string, channel: Channel) =>
-  new Refusal(
+  new HttpError(
     404,
     `No pipeline named "${name}" has ${channel === "http" ? "an http source" : `an otlp source of ${channel}`}.`,
   );

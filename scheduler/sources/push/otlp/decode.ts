@@ -1,7 +1,8 @@
 import protobuf from "protobufjs";
 import { messageOf } from "../../../../connector/engine/clickhouse/errors.ts";
 import type { Signal } from "../../../../spec/push.ts";
-import { Refusal, tooLarge } from "../refusal.ts";
+import { HttpError } from "../../../errors.ts";
+import { tooLarge } from "../limits.ts";
 import type { Request } from "./messages.ts";
 import { messageType } from "./protocol.ts";
 
@@ -61,7 +62,7 @@ export function decodeRequest(signal: Signal, encoding: Encoding, body: Buffer):
   try {
     return (encoding === "json" ? fromJson : fromProtobuf)(messageType(signal), body) as Request;
   } catch (error) {
-    if (error instanceof Refusal) throw error;
-    throw new Refusal(400, `The body is not OTLP ${signal} in ${encoding}: ${messageOf(error)}.`);
+    if (error instanceof HttpError) throw error;
+    throw new HttpError(400, `The body is not OTLP ${signal} in ${encoding}: ${messageOf(error)}.`);
   }
 }

@@ -1,7 +1,7 @@
 import type { Signal } from "../../../../spec/push.ts";
 import type { Block } from "../../block-chunk.ts";
 import type { Hold } from "../intake.ts";
-import { tooLarge } from "../refusal.ts";
+import { tooLarge } from "../limits.ts";
 import { decodeRequest, type Encoding } from "./decode.ts";
 import type { Attributed, Request, Scope } from "./messages.ts";
 import { logRecords, metricRecords, spanRecords } from "./records.ts";
