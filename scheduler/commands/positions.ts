@@ -5,6 +5,7 @@ import { applyChange } from "../../connector/engine/tables/steps.ts";
 import { instantMs } from "../../spec/kafka.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { listedSources } from "../../spec/pipeline.ts";
+import { pushOf } from "../../spec/push.ts";
 import { needsResume, PauseError, SourceGapError, StuckBatchError } from "../errors.ts";
 import { dropStateTables } from "../load/state-tables.ts";
 import { Session } from "../runtime/session.ts";
@@ -39,6 +40,13 @@ async function settleOrGiveUp(session: Session): Promise<void> {
     session.log.warn("The batch that was in flight cannot be finished, and is given up.");
     await session.giveUpPending();
   });
+}
+
+/** A queue is read again from its start, so all that has reached a table must leave it first. */
+async function dropLoadedEvents(session: Session, isTruncating: boolean): Promise<void> {
+  const pushed = session.job.pipeline.sources.filter(pushOf);
+  if (pushed.length > 0 && !isTruncating) await settleOrGiveUp(session);
+  for (const config of pushed) await (await session.source(config)).acknowledge?.(session.positionOf(config.name));
 }
 
 async function truncateTables(session: Session): Promise<void> {
@@ -118,6 +126,7 @@ export function reset({ host }: Call, { name, truncate }: { name: string; trunca
     Session.with(host, lease, job, async (session) => {
       const { db } = session;
       const server = await session.server();
+      await dropLoadedEvents(session, Boolean(truncate));
       if (truncate) await truncateTables(session);
       for (const source of job.pipeline.sources) await new Inbox(db, lease, source.name).empty();
       await session.giveUpPending({ positions: {}, ...newWindows() });

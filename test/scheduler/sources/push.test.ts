@@ -122,6 +122,40 @@ test("`run` loads what waits, and repeats a batch that a crash cut in the middle
   );
 });
 
+test("a reset after a crash loads nothing twice", async (context) => {
+  const pipeline = await httpPipeline(context, { destination: { batch: { max_rows: 7 } } });
+  await pipeline.ask("apply", pipeline.file(), "--paused");
+  const server = await servePush(pipeline, []);
+  await server.post(lines(range(30).map((id) => ({ id }))));
+  await server.kill();
+  await pipeline.ask("resume", "events");
+  await pipeline.crash(2);
+  await pipeline.ask("reset", "events");
+  await pipeline.crash(2);
+  // As a crash between a commit and its drop leaves the queue.
+  await pipeline.store("update weir_pipelines set pending = null");
+  await pipeline.store(
+    `update weir_pipelines set progress = jsonb_set(progress::jsonb, '{positions,events,next}', '28')`,
+  );
+  await pipeline.ask("reset", "events");
+  await pipeline.run();
+  expect(await pipeline.rows("toInt32(id)")).toEqual(range(30).map((id) => [id]));
+});
+
+test("a buffer that is full of what was loaded just before a crash is emptied", async (context) => {
+  const pipeline = await httpPipeline(context, { http: { buffer_mb: 1 } });
+  await pipeline.ask("apply", pipeline.file(), "--paused");
+  const server = await servePush(pipeline, []);
+  await server.post(lines([{ id: 1, noise: randomBytes(MIB).toString("base64") }]));
+  await pipeline.store(
+    `update weir_pipelines set progress = jsonb_set(progress::jsonb, '{positions}', '{"events":{"channel":"http","next":1}}')`,
+  );
+  expect((await server.post('{"id":2}')).status).toBe(429);
+  await pipeline.ask("resume", "events");
+  await until(async () => expect((await server.post('{"id":2}')).status).toBe(200));
+  await pipeline.hasRows("toInt32(id)", [[2]]);
+});
+
 test("a large batch is sent once senders fall quiet, and a small one waits for its delay", async (context) => {
   const pipeline = await httpPipeline(context, { destination: { batch: { max_delay: "1h" } } });
   await pipeline.give("(id Int32) ENGINE = MergeTree ORDER BY id");
