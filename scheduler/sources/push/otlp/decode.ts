@@ -1,8 +1,11 @@
+import { isUtf8 } from "node:buffer";
 import protobuf from "protobufjs";
 import { messageOf } from "../../../../connector/engine/clickhouse/errors.ts";
 import type { Signal } from "../../../../spec/push.ts";
 import { HttpError } from "../../../errors.ts";
+import { bomLength } from "../../files/decoder.ts";
 import { tooLarge } from "../limits.ts";
+import { settleValues } from "./json-values.ts";
 import type { Request } from "./messages.ts";
 import { messageType } from "./protocol.ts";
 
@@ -11,7 +14,8 @@ export type Encoding = "protobuf" | "json";
 /** An empty message takes two bytes to send, and a hundred to hold. */
 const MESSAGES_MAX = 2_000_000;
 const LENGTH_DELIMITED = 2;
-const ID_KEYS = new Set(["traceId", "spanId", "parentSpanId"]);
+const REPLACEMENT = "\ufffd";
+const HALF_A_PAIR = "\udcff";
 const MAY_HAVE_LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs;
 
@@ -23,18 +27,45 @@ function countMessages(type: protobuf.Type, reader: protobuf.Reader, end: number
   let count = 1;
   while (reader.pos < end) {
     const tag = reader.uint32();
-    const inner = type.fieldsById[tag >>> 3]?.resolvedType;
-    if (inner instanceof protobuf.Type && (tag & 7) === LENGTH_DELIMITED) {
+    const field: protobuf.Field | undefined = type.fieldsById[tag >>> 3];
+    const inner = field?.resolvedType;
+    const isSized = (tag & 7) === LENGTH_DELIMITED;
+    if (isSized && inner instanceof protobuf.Type) {
       const size = reader.uint32();
       count += countMessages(inner, reader, reader.pos + size);
-    } else reader.skipType(tag & 7);
+    } else if (isSized && field?.repeated) {
+      // A packed number takes as much to hold as a message, and a varint as little as one byte to send.
+      count += reader.bytes().length / (field.type === "uint64" ? 1 : 8);
+    } else {
+      if (field?.repeated) count++;
+      reader.skipType(tag & 7);
+    }
   }
   return count;
 }
 
+/** Bytes that are not UTF-8 become half a surrogate pair, which is a fault of their record and not of its request. */
+function textIn(bytes: Buffer): string {
+  if (isUtf8(bytes)) return bytes.toString();
+  return bytes.toString("latin1").replace(/[\x80-\xff]+/g, (letters) => {
+    const run = Buffer.from(letters, "latin1");
+    return isUtf8(run) ? run.toString() : run.toString().replaceAll(REPLACEMENT, HALF_A_PAIR);
+  });
+}
+
+class TolerantReader extends protobuf.BufferReader {
+  override stringVerify(): string {
+    const start = this.pos;
+    const text = this.string();
+    if (!text.includes(REPLACEMENT)) return text;
+    this.pos = start;
+    return textIn(Buffer.from(this.bytes()));
+  }
+}
+
 function fromProtobuf(type: protobuf.Type, body: Buffer): object {
   checkMessageCount(countMessages(type, protobuf.Reader.create(body), body.length));
-  return type.decode(body);
+  return type.decode(new TolerantReader(body));
 }
 
 /** 64-bit integers may come without quotes, and a double would round them. */
@@ -44,17 +75,12 @@ const withLongIntegersQuoted = (text: string) =>
     : text;
 
 function fromJson(type: protobuf.Type, body: Buffer): object {
-  let count = 0;
-  const parsed = JSON.parse(withLongIntegersQuoted(new TextDecoder().decode(body)), (key, value) => {
-    if (typeof value === "object") checkMessageCount(++count);
-    if (!ID_KEYS.has(key) || typeof value !== "string") return value;
-    // Unlike other bytes, ids are not in base64.
-    if (!/^([\da-f]{2})*$/i.test(value)) throw new Error(`${key} is not hexadecimal`);
-    return Buffer.from(value, "hex");
-  });
+  const parsed = JSON.parse(withLongIntegersQuoted(textIn(body.subarray(bomLength(body)))));
   // Unknown keys are passed over, so another signal's request would be acknowledged as an empty one.
   const [{ name }] = type.fieldsArray;
   if (Object.keys(parsed).length > 0 && !(name in parsed)) throw new Error(`it has no ${name}`);
+  let count = 0;
+  settleValues(type, parsed, () => checkMessageCount(++count));
   return type.fromObject(parsed);
 }
 

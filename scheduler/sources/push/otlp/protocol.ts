@@ -1,6 +1,10 @@
 // The parts of OTLP's messages that Weir reads. The three signals' envelopes have one shape, but names of their own in JSON.
 import protobuf from "protobufjs";
 
+const SEVERITIES = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"]
+  .flatMap((level) => ["", 2, 3, 4].map((step) => level + step))
+  .map((name, index) => `SEVERITY_NUMBER_${name} = ${index + 1};`);
+
 const SCHEMA = `
 syntax = "proto3";
 
@@ -20,10 +24,11 @@ message logs { repeated ResourceLogs resource_logs = 1; }
 message ResourceLogs { Resource resource = 1; repeated ScopeLogs scope_logs = 2; }
 message ScopeLogs { Scope scope = 1; repeated LogRecord log_records = 2; }
 message LogRecord {
-  fixed64 time_unix_nano = 1; int32 severity_number = 2; string severity_text = 3; AnyValue body = 5;
+  fixed64 time_unix_nano = 1; Severity severity_number = 2; string severity_text = 3; AnyValue body = 5;
   repeated KeyValue attributes = 6; uint32 dropped_attributes_count = 7; fixed32 flags = 8; bytes trace_id = 9;
   bytes span_id = 10; fixed64 observed_time_unix_nano = 11; string event_name = 12;
 }
+enum Severity { SEVERITY_NUMBER_UNSPECIFIED = 0; ${SEVERITIES.join(" ")} }
 
 message traces { repeated ResourceSpans resource_spans = 1; }
 message ResourceSpans { Resource resource = 1; repeated ScopeSpans scope_spans = 2; }
