@@ -38,6 +38,8 @@ const CODES: Record<number, status> = {
 
 /** A message's size is not told until it is whole. */
 const GUESSED_BYTES = 2 ** 20;
+/** As long as Node gives a request over HTTP. A sender that falls silent must not keep its share of memory for ever. */
+const MESSAGE_WAIT_MS = 300_000;
 
 // Its own lines would break those of the log. What it has to say reaches the caller.
 setLogger({ error() {} });
@@ -48,11 +50,13 @@ const callerOf = (call: GrpcCall): Caller => ({
 });
 
 function messageIn(call: GrpcCall): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
+  let timer: NodeJS.Timeout;
+  return new Promise<Buffer>((resolve, reject) => {
+    timer = setTimeout(() => reject(new HttpError(503, "The call's message took too long to come.")), MESSAGE_WAIT_MS);
     const fail = () => reject(new HttpError(400, "The call has no message."));
     if (call.cancelled) fail();
     call.once("data", resolve).on("end", fail).on("cancelled", fail).on("error", fail);
-  });
+  }).finally(() => clearTimeout(timer));
 }
 
 /** Serves OTLP on `address`, a host and a port. */
