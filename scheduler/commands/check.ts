@@ -7,7 +7,7 @@ import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import { stateTable } from "../load/state-tables.ts";
 import { planWindowTable } from "../load/window-state.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
-import { firstRecords, fromEarliest } from "../preview/samples.ts";
+import { exampleFor, firstRecords, fromEarliest } from "../preview/samples.ts";
 import {
   fieldsIn,
   type Mention,
@@ -119,7 +119,10 @@ async function checkTable(
     schema,
     pipeline.sources.some(({ join }) => join),
   );
-  const sample = chunk && !stream.declared && new Sample(plan.stages, chunk);
+  const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
+  // An example can show types, but what fails on it says nothing of real records.
+  const evidence = !stream.declared?.length && (chunk ?? (await exampleFor(config)));
+  const sample = evidence && new Sample(plan.stages, evidence);
   const changes = sample
     ? proposeForFields(plan, found, mappingOf(plan, found, schema.mapping), sample)
     : await schema.catalogChanges();

@@ -3,10 +3,9 @@ import { ConfigError } from "../../spec/parse.ts";
 import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { fieldsOf } from "../preview/fields.ts";
-import { pastedChunk } from "../preview/pasted.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
+import { exampleFor } from "../preview/samples.ts";
 import { type StageView, trace } from "../preview/trace.ts";
-import type { Chunk } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { StatedTypes } from "../tables/stated-types.ts";
 import { StreamPlan, stagesOf, tableOf } from "../tables/stream-plan.ts";
@@ -23,11 +22,6 @@ interface Options {
   stream?: string;
   /** Without them, ClickHouse is not asked. */
   rows: boolean;
-}
-
-/** OTLP's records have a known shape, so they can be shown before any has come. */
-async function exampleFor({ name, otlp }: SourceConfig): Promise<Chunk | undefined> {
-  return otlp && pastedChunk(name, (await import("../sources/push/otlp/example.ts")).exampleRecord(otlp.signal));
 }
 
 async function previewStream(inspection: Inspection, stream: Stream, count: number, context?: SchemaContext) {
