@@ -1,8 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { status } from "@grpc/grpc-js";
+import { Client, credentials, status } from "@grpc/grpc-js";
 import { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace, ValueType } from "@opentelemetry/api";
 import { AggregationType } from "@opentelemetry/sdk-metrics";
-import { expect, inject, test } from "vitest";
+import protobuf from "protobufjs";
+import { expect, inject, onTestFinished, test, vi } from "vitest";
+import { listenForGrpc } from "../../../scheduler/api/ingest/grpc.ts";
 import { scratchFile, until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
 import { exportTo, logsOf, metricsOf, servePush, spansOf } from "../../support/push.ts";
@@ -11,6 +13,7 @@ import { pipelineFrom } from "../../support/scheduler.ts";
 const SIGNALS = ["logs", "traces", "metrics"];
 const TRANSPORTS = ["grpc", "http", "proto"];
 const JSON_TYPE = { "content-type": "application/json" };
+const EXPORT_LOGS = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
 const RESOURCE = { "service.name": "shop" };
 const at = (ns) => [1_767_225_600, ns];
 
@@ -187,6 +190,94 @@ test("JSON keeps 64-bit digits, quantiles and NaN, and a request that is wrong o
   ]);
 });
 
+/** `bytes` as a field of a field of a message, and so on. */
+const within = (fields, bytes) =>
+  fields.reduceRight(
+    (inner, field) =>
+      protobuf.Writer.create()
+        .uint32(field * 8 + 2)
+        .bytes(inner)
+        .finish(),
+    bytes,
+  );
+const withLogs = (logs) => `{"resourceLogs":[{"scopeLogs":[{"logRecords":[${logs}]}]}]}`;
+
+test("a JSON value of the wrong type is refused, and a severity may come by its name", async (context) => {
+  const pipeline = await otlpPipeline(context, ["logs"]);
+  const server = await servePush(pipeline, pipeline.file());
+  const post = async (logs) => (await server.post(withLogs(logs), JSON_TYPE, "/v1/logs")).status;
+  for (const log of [
+    '{"timeUnixNano":"2026-01-01T00:00:00Z"}',
+    '{"timeUnixNano":-1}',
+    '{"flags":4294967296}',
+    '{"body":{"intValue":1.5}}',
+    '{"body":{"intValue":"9223372036854775808"}}',
+    '{"body":{"doubleValue":"many"}}',
+    '{"body":{"boolValue":"false"}}',
+    '{"body":{"stringValue":{"a":1}}}',
+  ])
+    expect.soft(await post(log), log).toBe(400);
+  await post(`
+    {"severityNumber":"SEVERITY_NUMBER_WARN2","body":{"intValue":"1e3"},"traceId":"","newer":{"traceId":"x"}},
+    {"severityNumber":"17","body":{"doubleValue":"-Infinity"},"flags":null}`);
+  await pipeline.hasRows(
+    "severity_number, body",
+    [
+      [14, "1000"],
+      [17, "-Infinity"],
+    ],
+    "logs",
+  );
+});
+
+test("text that is not UTF-8 costs only its record, and a histogram's buckets count toward the limit", async (context) => {
+  const pipeline = await otlpPipeline(context, ["logs", "metrics"]);
+  const server = await servePush(pipeline, pipeline.file());
+  const [bad, good] = ["a\xff", "b\xef\xbf\xbd"];
+  const bytesOf = (text) => Buffer.from(text, "latin1");
+  const asProtobuf = Buffer.concat([bad, good].map((text) => within([1, 2, 2, 5, 1], bytesOf(text))));
+  const asJson = bytesOf(withLogs([bad, good].map((text) => `{"body":{"stringValue":"${text}."}}`)));
+  expect.soft((await server.post(asProtobuf, {}, "/v1/logs")).status).toBe(200);
+  expect((await server.post(asJson, JSON_TYPE, "/v1/logs")).status).toBe(200);
+  const buckets = within([1, 2, 2, 10, 1, 8, 2], Buffer.alloc(2_000_001));
+  expect.soft((await server.post(buckets, {}, "/v1/metrics")).status).toBe(413);
+  await pipeline.hasRows("body", [["b\ufffd"], ["b\ufffd."]], "logs");
+  await until(async () => expect(await pipeline.deadLetters()).toHaveLength(2));
+});
+
+test("without a token, gRPC answers only to loopback names", async (context) => {
+  const pipeline = await otlpPipeline(context, ["logs"]);
+  const server = await servePush(pipeline, pipeline.file());
+  const codeFor = (authority) => {
+    const client = new Client(server.grpcAddress, credentials.createInsecure(), {
+      "grpc.default_authority": authority,
+    });
+    onTestFinished(() => client.close());
+    return new Promise((resolve) =>
+      client.makeUnaryRequest(EXPORT_LOGS, Buffer.from, String, "", (error) => resolve(error?.code ?? status.OK)),
+    );
+  };
+  expect(await codeFor("localhost:4317")).toBe(status.OK);
+  expect(await codeFor("weir.example:4317")).toBe(status.PERMISSION_DENIED);
+});
+
+test("a gRPC call whose message never comes is ended", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldAdvanceTime: true });
+  onTestFinished(() => vi.useRealTimers());
+  const accept = (_name, _signal, read) => {
+    const reading = read(() => {});
+    vi.advanceTimersByTime(300_000);
+    return reading;
+  };
+  const { port, close } = await listenForGrpc("127.0.0.1:0", { accept }, {});
+  const client = new Client(`127.0.0.1:${port}`, credentials.createInsecure());
+  onTestFinished(() => close(client.close()));
+  const error = await new Promise((resolve) =>
+    client.makeClientStreamRequest(EXPORT_LOGS, Buffer.from, String, resolve),
+  );
+  expect(error).toMatchObject({ code: status.UNAVAILABLE, details: expect.stringMatching(/too long/) });
+});
+
 test("a header picks the pipeline, and gRPC is guarded, and tells a sender to retry when the buffer is full", async (context) => {
   const pipeline = await otlpPipeline(context, ["logs"], { buffer_mb: 1 });
   const other = pipeline.file({ pipeline: { name: "other" }, destination: { table: "other" } });
@@ -247,4 +338,13 @@ test("a GlassFlow pipeline of spans imports and runs", async (context) => {
   });
   await exportTo(server, "traces", "grpc", spans, { headers: { "x-glassflow-pipeline-id": "spans" } });
   await pipeline.hasRows("At, Parent, Tags", [["2026-01-01T00:00:00.000000001Z", "", { order: "1" }]]);
+});
+
+test("`check` shows the table of a transform that computes every column, before anything is pushed", async (context) => {
+  const pipeline = await otlpPipeline(context, ["logs"]);
+  const { ddl } = await pipeline.ask(
+    "check",
+    pipeline.file({ pipeline: { transform: { set: { loud: "upper(body)" }, select: ["loud"] } } }),
+  );
+  expect(ddl.join()).toMatch(/CREATE TABLE[^;]*`loud`/);
 });
