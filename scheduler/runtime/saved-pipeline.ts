@@ -55,14 +55,14 @@ function checkJoin({ progress, name }: PipelineRow, before: SavedDocument, after
     );
 }
 
-/** Positions belong to a source's name and kind. */
+/** Positions belong to a source's name and kind, and for OTLP its signal. */
 function checkSources({ progress, name }: PipelineRow, before: SavedDocument, after: SavedDocument): void {
   const isIn = ({ sources }: SavedDocument, wanted: string) => sources.find((source) => source.name === wanted);
   for (const old of before.sources.filter((source) => positionIn(progress, source.name) !== undefined)) {
     const kept = isIn(after, old.name);
-    if (kept && kindOf(kept) !== kindOf(old))
+    if (kept && (kindOf(kept) !== kindOf(old) || kept.otlp?.signal !== old.otlp?.signal))
       throw new ConfigError(
-        `The source ${old.name} has positions as a ${kindOf(old)} source. Give the new one another name, or first: scheduler reset ${name}`,
+        `The source ${old.name} has positions as a ${old.otlp?.signal ?? kindOf(old)} source. Give the new one another name, or first: scheduler reset ${name}`,
       );
     const twin =
       !kept &&
@@ -71,6 +71,7 @@ function checkSources({ progress, name }: PipelineRow, before: SavedDocument, af
           !isIn(before, source.name) &&
           kindOf(source) === kindOf(old) &&
           source.kafka?.topic === old.kafka?.topic &&
+          source.otlp?.signal === old.otlp?.signal &&
           isDeepStrictEqual(source.file?.path, old.file?.path),
       );
     if (twin)

@@ -66,7 +66,9 @@ export async function listenForGrpc(address: string, intake: Intake, environment
     checkSender(caller, environment);
     await intake.accept(pipelineNamedBy(caller), signal, async (hold) => {
       hold(GUESSED_BYTES);
-      return flatten(signal, "protobuf", await messageIn(call), hold);
+      const message = await messageIn(call);
+      hold(Math.max(0, message.length - GUESSED_BYTES));
+      return flatten(signal, "protobuf", message, hold);
     });
   }
 

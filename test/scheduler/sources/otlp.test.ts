@@ -5,6 +5,7 @@ import { AggregationType } from "@opentelemetry/sdk-metrics";
 import protobuf from "protobufjs";
 import { expect, inject, onTestFinished, test, vi } from "vitest";
 import { listenForGrpc } from "../../../scheduler/api/ingest/grpc.ts";
+import { documentIn } from "../../support/api.ts";
 import { scratchFile, until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
 import { exportTo, logsOf, metricsOf, servePush, spansOf } from "../../support/push.ts";
@@ -300,6 +301,10 @@ test("a header picks the pipeline, and gRPC is guarded, and tells a sender to re
   for (const [index, [code, transport, headers]] of cases.entries())
     expect(await codeOf(transport, `case ${index}`, headers)).toBe(code);
   await pipeline.hasRows("body", [["case 0"], ["case 1"]], "other");
+  const swapped = documentIn(other);
+  swapped.sources[0].otlp.signal = "traces";
+  await until(async () => expect((await pipeline.ask("status", "other")).counts.written).toBe(2));
+  expect(await pipeline.refusal("apply", scratchFile(swapped))).toMatch(/has positions as a logs source/);
 
   const toPaused = { authorization, "x-weir-pipeline": "events" };
   expect(await codeOf("grpc", randomBytes(2 ** 20).toString("base64"), toPaused)).toBeUndefined();
