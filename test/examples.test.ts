@@ -26,13 +26,19 @@ const manual = readdirSync(new URL("../docs", import.meta.url)).flatMap((page) =
   [...read(`docs/${page}`).matchAll(/```yaml\n(.*?)```/gs)].map(([, yaml]) => [page, parse(yaml)]),
 );
 
-test.each(manual.filter(([, document]) => !document.version))("the YAML in %s is a valid pipeline", (_, document) => {
-  const whole = document.sources
-    ? document
-    : { name: "a", sources: [{ name: "a", ...document }], destination: { clickhouse: "embedded" } };
-  const environment = new Proxy(
-    {},
-    { get: (_, name) => (name === "ALERT_URL" ? "http://localhost" : "postgres://localhost") },
-  );
-  expect(resolvePipeline({ document: whole, environment }).name).toBe(whole.name);
-});
+/** GlassFlow's files, and the settings of Fluent Bit, Vector and the Collector. */
+const isForeign = (document) => ["version", "pipeline", "sinks", "exporters"].some((key) => key in document);
+
+test.each(manual.filter(([, document]) => !isForeign(document)))(
+  "the YAML in %s is a valid pipeline",
+  (_, document) => {
+    const whole = document.sources
+      ? document
+      : { name: "a", sources: [{ name: "a", ...document }], destination: { clickhouse: "embedded" } };
+    const environment = new Proxy(
+      {},
+      { get: (_, name) => (name === "ALERT_URL" ? "http://localhost" : "postgres://localhost") },
+    );
+    expect(resolvePipeline({ document: whole, environment }).name).toBe(whole.name);
+  },
+);
