@@ -35,10 +35,11 @@ async function untilAllRows(): Promise<void> {
   while ((await count())[0][0] < shape.records) await sleep(20);
 }
 
-const weir: Job = {
-  name: "Weir",
+const weir = (name: string, isGiven: boolean): Job => ({
+  name,
   rows: shape.records,
   async run() {
+    if (isGiven) await stand.createTable(shape);
     const port = await freePort();
     const file = await stand.pipeline({ http: {} }, {}, { name: "pushed" });
     const { child, stop } = startScheduler(["serve", "--port", String(port), file], stand.environment);
@@ -55,7 +56,7 @@ const weir: Job = {
       await stop();
     }
   },
-};
+});
 
 const direct = (name: string, settings: Record<string, string>): Job => ({
   name,
@@ -78,7 +79,8 @@ const EAGER = { ...ASYNC, async_insert_use_adaptive_busy_timeout: "0", async_ins
 
 try {
   await race(stand, `${SENDERS} senders, 1,000 ${shape.name} events a request`, shape.records, [
-    weir,
+    weir("Weir", false),
+    weir("Weir, given table", true),
     direct("ClickHouse, synchronous", { async_insert: "0" }),
     direct("ClickHouse, async_insert", ASYNC),
     direct("ClickHouse, async_insert", EAGER),

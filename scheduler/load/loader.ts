@@ -13,8 +13,6 @@ import { type Purpose, Targets, type TargetsContext } from "./targets.ts";
 
 /** Just under a power of two, so that the last chunk does not double a buffer. */
 const BATCH_BYTES_MAX = 60 * 2 ** 20;
-/** A batch this large is worth an insert, so it does not wait for a source that has fallen quiet. */
-const AMPLE_RECORDS = 50_000;
 const UPKEEP_MS = 5000;
 
 export interface LoaderContext extends TargetsContext {
@@ -133,7 +131,7 @@ export class Loader {
       // `latest` must not come to mean a later place after a crash.
       if (input && chunk.origin && chunk.count === 0 && !Object.hasOwn(ledger.progress.positions, chunk.origin.source))
         draft.isUrgent = true;
-      if (chunk.isLull && draft.counts.read >= AMPLE_RECORDS) draft.isUrgent = true;
+      if (chunk.isLull) draft.isUrgent = true;
       from = to;
       if (input?.need) {
         this.blocked = { chunk, from };

@@ -43,7 +43,7 @@ export interface Chunk {
   readonly origin?: Origin;
   /** Whether a join has made its records, of others that a tally counts as read. */
   readonly isJoined?: boolean;
-  /** Whether its source has fallen quiet, with nothing left to read. It has no records. */
+  /** Whether its source has fallen quiet after a large burst, with nothing left to read. It has no records. */
   readonly isLull?: boolean;
   /** Only on a chunk with no records. */
   readonly tally?: Tally;

@@ -43,18 +43,17 @@ export const entryOf = (joined: Buffer, end: number, timeMs: number): Entry => (
 /** The records from the one numbered `from` up to `to`. */
 export function recordsIn({ first, end, joined }: Entry, from: number, to: number) {
   const head = new DataView(joined.buffer, joined.byteOffset);
-  const starts = new Int32Array(to - first);
-  const ends = new Int32Array(to - first);
-  for (let index = 0, at = INT_BYTES, offset = 0; index < starts.length; index++, at += 2 * INT_BYTES) {
-    starts[index] = offset + head.getInt32(at, true);
-    offset = starts[index] + head.getInt32(at + INT_BYTES, true);
+  const sizeAt = (index: number, part: number) => head.getInt32((1 + 2 * index + part) * INT_BYTES, true);
+  let skipped = headBytesFor(end - first);
+  for (let index = 0; index < from - first; index++) skipped += sizeAt(index, 0) + sizeAt(index, 1);
+  const starts = new Int32Array(to - from);
+  const ends = new Int32Array(to - from);
+  for (let index = 0, offset = 0; index < starts.length; index++) {
+    starts[index] = offset + sizeAt(from - first + index, 0);
+    offset = starts[index] + sizeAt(from - first + index, 1);
     ends[index] = offset;
   }
-  return {
-    bytes: joined.subarray(headBytesFor(end - first)),
-    starts: starts.subarray(from - first),
-    ends: ends.subarray(from - first),
-  };
+  return { bytes: joined.subarray(skipped), starts, ends };
 }
 
 export const packEntry = (joined: Buffer) => compress(joined);

@@ -2,7 +2,7 @@ import type { Block } from "../block-chunk.ts";
 import { joinBlocks, packEntry } from "./entry.ts";
 
 /** Small enough that busy senders fill several, so that one is packed while another is stored and a third is loaded. */
-const GROUP_BYTES_MAX = 1.5 * 2 ** 20;
+const GROUP_BYTES_MAX = 2 ** 20;
 
 /** Requests that share a commit. */
 export class Group {

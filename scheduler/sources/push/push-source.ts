@@ -12,6 +12,10 @@ import { type Entry, recordsIn, unpackEntry } from "./entry.ts";
 /** For what other workers add. */
 const POLL_MS = 250;
 const LULL_MS = 50;
+/** Requests wait while a chunk is encoded, and the store and the senders are idle meanwhile. */
+const CHUNK_RECORDS = 2000;
+/** A burst this large is worth an insert, so its end does not wait for more. */
+const BURST_RECORDS = 50_000;
 
 /** It names its channel, since a source may keep its name and change its signal. */
 interface Position {
@@ -83,24 +87,26 @@ export class PushSource implements Source {
     const [first, end] = await this.waiting(position);
     yield this.emptyChunkAt(first);
     let page: StoredEntry[] = [];
-    let isFlowing = false;
+    let burst = 0;
     for (let next = first; !this.isClosed && !(isBounded && next >= end); ) {
       const stored = page.shift();
       const entry = access.arrivals.take(watch, next) ?? (stored && unpackEntry(stored));
       if (entry) {
-        yield this.chunkOf(entry, Math.max(next, entry.first), entry.end);
+        for (let from = Math.max(next, entry.first); from < entry.end; from += CHUNK_RECORDS)
+          yield this.chunkOf(entry, from, Math.min(entry.end, from + CHUNK_RECORDS));
+        burst += entry.end - next;
         next = entry.end;
-        isFlowing = true;
       } else if (next < (this.end ?? 0)) {
         page = await readEntries(access.db, key, next);
         // A look that holds no lease may find that they have been loaded meanwhile.
         if (page.length === 0 && isBounded) return;
         if (page.length === 0) throw this.gapAt(next);
         await this.waiting(position);
-      } else if (!(await this.hearsArrival(isFlowing ? LULL_MS : POLL_MS))) {
+      } else if (!(await this.hearsArrival(burst > 0 ? LULL_MS : POLL_MS))) {
         const [, endNow] = await this.waiting(position);
-        if (isFlowing && endNow === next) yield Object.assign(this.emptyChunkAt(next), { isLull: true });
-        isFlowing = false;
+        if (endNow > next) continue;
+        if (burst >= BURST_RECORDS) yield Object.assign(this.emptyChunkAt(next), { isLull: true });
+        burst = 0;
       }
     }
   }
