@@ -114,7 +114,7 @@ export const pipelineSchema = z
     timezone: z.string().refine(isTimeZone, 'must be a time zone such as "Europe/Berlin"').optional(),
     timeout: durationMs.prefault("1h"),
     retries: count(0, 100).default(RETRIES_BY_DEFAULT),
-    replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
+    replicas: count(1, 64).default(1),
     memory_mb: count(1, 8000).optional(),
     sources: z.array(sourceSchema).min(1),
     join: joinSchema.optional(),
@@ -155,6 +155,13 @@ export const pipelineSchema = z
       );
     if (text === undefined && sources.some(pushOf) && !sources.every(isEndless))
       refuse(["schedule"], "is required beside pushed events, which would otherwise be loaded only once");
+    if (pipeline.replicas > 1 && (text !== undefined || !sources.every(({ kafka }) => kafka)))
+      refuse(["replicas"], "must be 1, unless all sources are Kafka topics and there is no schedule");
+    else if (pipeline.replicas > 1 && mode === "dedupe" && !join && sources.some(({ dedup }) => dedup))
+      refuse(
+        ["replicas"],
+        "must be 1 in dedupe mode with a window, since a row's versions would lose their order among replicas",
+      );
     let schedule: Schedule = { kind: sources.every(isEndless) ? "continuous" : "once" };
     try {
       if (text !== undefined) schedule = parseSchedule(text, timezone);

@@ -54,6 +54,9 @@ export const formatStatus = (pipelines: AnswerOf<"status">) =>
     .map((pipeline) =>
       [
         `${pipeline.name}: ${pipeline.state}, version ${pipeline.version}${pipeline.served ? "" : ", run by hand"}`,
+        ...(pipeline.workers.some(Boolean)
+          ? [`  workers       ${pipeline.workers.map((worker) => worker ?? "none").join(", ")}`]
+          : []),
         `  lag           ${pipeline.lag === null ? "unknown" : whole(pipeline.lag)}`,
         `  rate          ${whole(pipeline.records_per_second)} records a second`,
         `  last batch    ${pipeline.last_batch_at ?? "none"}`,

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
+import { regroup } from "../replicas/regroup.ts";
 import { Run } from "../runtime/run.ts";
 import { Session } from "../runtime/session.ts";
 import { Sync } from "../runtime/sync.ts";
@@ -70,9 +71,11 @@ export async function replayDeadLetters(call: Call, input: Input) {
   const { host } = call;
   const [db, selection] = await select(call, input);
   return takingOver(host, input.name, async (lease, job) => {
-    const run = await Run.begin(host, await getPipeline(db, input.name), "replay");
+    const run = await Run.begin(host, lease, await getPipeline(db, input.name), "replay");
     run.reportTo(job.pipeline.notify);
     try {
+      // A dead letter may be any replica's, or all of theirs. `serve` deals the records out again.
+      await regroup(host, lease, job, 1);
       const { lastId } = await countDeadLetters(db, selection);
       await Session.with(host, lease, { ...job, run }, (session) =>
         new Sync(session).replay((streams) => chunksOf(db, selection, streams, lastId)),

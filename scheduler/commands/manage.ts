@@ -3,6 +3,7 @@ import { ConflictError } from "../errors.ts";
 import { dropStateTables, statePrefix } from "../load/state-tables.ts";
 import { logFor } from "../log.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
+import { withEveryLease } from "../replicas/crew.ts";
 import { isRunning } from "../runtime/owner.ts";
 import { describeFailure } from "../runtime/run.ts";
 import { loadNotify, loadPipeline, savePipeline } from "../runtime/saved-pipeline.ts";
@@ -17,6 +18,7 @@ import {
   updatePipeline,
 } from "../store/pipelines.ts";
 import { countQueued } from "../store/queues.ts";
+import { listReplicas, updateReplicas } from "../store/replicas.ts";
 import { schemaHistory } from "../store/schemas.ts";
 import type { Call } from "./call.ts";
 
@@ -43,8 +45,8 @@ export async function pause({ host }: Call, { name }: { name: string }) {
   await updatePipeline(db, row.id, { pause: BY_HAND });
   const webhook = new Webhook((await loadNotify(host, row))?.webhook, name, logFor(host.log, name));
   if (!row.pause) webhook.say("pause", BY_HAND.reason);
-  for (const deadline = Date.now() + 2 * LEASE_MS; Date.now() < deadline && isRunning(await getPipeline(db, name)); )
-    await sleep(100);
+  const hasStopped = async () => !(await listReplicas(db, row.id)).some(isRunning);
+  for (const deadline = Date.now() + 2 * LEASE_MS; Date.now() < deadline && !(await hasStopped()); ) await sleep(100);
   await webhook.sent;
   return { name, state: "paused" };
 }
@@ -56,7 +58,8 @@ export async function resume({ host }: Call, { name, force = false }: { name: st
     throw new ConflictError(
       `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file that does not call for it.`,
     );
-  await updatePipeline(db, id, { pause: null, tolerates_failures: force, ...(pause && { waiting_since: null }) });
+  await updatePipeline(db, id, { pause: null, tolerates_failures: force });
+  if (pause) await updateReplicas(db, id, { waiting_since: null });
   host.wake();
   return { name, state: "resumed" };
 }
@@ -69,7 +72,9 @@ export async function remove({ host }: Call, { name }: { name: string }) {
   if (pipeline) await host.prepare(pipeline.destination.clickhouse);
   const lease = await host.leases.takeOver(db, name);
   const queued = await countQueued(db, row.id);
-  await deletePipeline(db, row.id).finally(() => host.leases.release(db, lease));
+  await withEveryLease(host, lease, name, () => deletePipeline(db, row.id)).finally(() =>
+    host.leases.release(db, lease),
+  );
   if (queued > 0) host.log.warn(`Pushed events that were not loaded yet are deleted with ${name}: ${queued}.`);
   try {
     const server =

@@ -4,16 +4,19 @@ import { Site } from "../../connector/engine/tables/site.ts";
 import { applyChange } from "../../connector/engine/tables/steps.ts";
 import { instantMs } from "../../spec/kafka.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { listedSources } from "../../spec/pipeline.ts";
+import { listedSources, type SourceConfig } from "../../spec/pipeline.ts";
 import { pushOf } from "../../spec/push.ts";
 import { needsResume, PauseError, SourceGapError, StuckBatchError } from "../errors.ts";
 import { dropStateTables } from "../load/state-tables.ts";
-import { Session } from "../runtime/session.ts";
+import { commonProgress, replaceCrew, withEverySession } from "../replicas/crew.ts";
+import { commonPositions } from "../replicas/positions.ts";
+import type { Session } from "../runtime/session.ts";
 import { Sync } from "../runtime/sync.ts";
 import type { SeekTarget } from "../sources/source.ts";
 import { deleteDeadLetters } from "../store/dead-letters.ts";
 import { Inbox } from "../store/inbox.ts";
-import { getPipeline, type PipelineRow, updatePipeline } from "../store/pipelines.ts";
+import { type Progress, updatePipeline } from "../store/pipelines.ts";
+import { updateReplicas } from "../store/replicas.ts";
 import { withdrawPendingSchemas } from "../store/schemas.ts";
 import { findTable } from "../tables/found-table.ts";
 import { tableOf } from "../tables/stream-plan.ts";
@@ -67,20 +70,24 @@ async function truncateTables(session: Session): Promise<void> {
   }
 }
 
-/** A new generation has new window tables, so the old ones are unused whether or not they can be dropped. */
-const newWindows = () => ({ generation: randomUUID(), expiries: {} });
+/** A new generation has new tables, so the old ones are unused whether or not they can be dropped. `serve` deals the records out again. */
+function forgetState(sessions: Session[], changes: Partial<Progress> = {}): Promise<void> {
+  const progress = { ...commonProgress(sessions), generation: randomUUID(), expiries: {}, ...changes };
+  return replaceCrew(sessions, [{ progress, waiting: 0 }]);
+}
 
 /** What stopped the pipeline may lie behind it now. If not, it stops again. */
-async function clearTrouble({ db, row }: Session, more: Partial<PipelineRow> = {}): Promise<void> {
+async function clearTrouble({ db, row }: Session): Promise<void> {
   await withdrawPendingSchemas(db, row.id);
-  await updatePipeline(db, row.id, {
-    last_error: null,
-    activity: null,
-    lag: null,
-    waiting_since: null,
-    ...(!needsResume(row.pause?.by) && { pause: null }),
-    ...more,
-  });
+  await updateReplicas(db, row.id, { last_error: null, activity: null, lag: null, waiting_since: null });
+  if (!needsResume(row.pause?.by)) await updatePipeline(db, row.id, { pause: null });
+}
+
+async function seekIn(session: Session, sources: SourceConfig[], target: SeekTarget, side?: string): Promise<Progress> {
+  const positions = { ...session.ledger.progress.positions };
+  for (const config of sources)
+    positions[config.name] = await (await session.source(config)).seek(session.positionOf(config.name), target, side);
+  return { ...session.ledger.progress, positions };
 }
 
 export function seek(
@@ -89,7 +96,7 @@ export function seek(
 ) {
   const target = parseSeekTarget(to);
   return takingOver(host, name, (lease, job) =>
-    Session.with(host, lease, job, async (session) => {
+    withEverySession(host, lease, job, async (sessions) => {
       const { sources, destination } = job.pipeline;
       const chosen = sources.filter((config) =>
         listedSources({ sources: [config] }).some(({ name }) => name === (source ?? name)),
@@ -99,22 +106,21 @@ export function seek(
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
       if (truncate && source !== undefined && listedSources(job.pipeline).length > 1)
         throw new ConfigError("--truncate empties the windows of all sources, so it cannot go with --source.");
-      await settleOrGiveUp(session);
-      const positions = { ...session.ledger.progress.positions };
-      for (const config of chosen)
-        positions[config.name] = await (await session.source(config)).seek(
-          session.positionOf(config.name),
-          target,
-          source,
-        );
-      if (truncate) await truncateTables(session);
-      await session.ledger.save({ positions, ...(truncate && newWindows()) });
-      if (truncate) await dropStateTables(await session.server(), destination.database, lease.id);
-      await clearTrouble(
-        session,
-        truncate ? { counts: { ...(await getPipeline(session.db, name)).counts, waiting: 0 } } : {},
-      );
-      for (const config of chosen) await (await session.source(config)).acknowledge?.(positions[config.name]);
+      for (const session of sessions) await settleOrGiveUp(session);
+      const moved: Progress[] = [];
+      for (const session of sessions) moved.push(await seekIn(session, chosen, target, source));
+      const [first] = sessions;
+      if (truncate) {
+        await truncateTables(first);
+        await forgetState(sessions, { positions: commonPositions(moved) });
+        await dropStateTables(await first.server(), destination.database, lease.id);
+        await first.rewind();
+      } else
+        await first.db.transaction(async (transaction) => {
+          for (const [index, { ledger }] of sessions.entries()) await ledger.save(moved[index], transaction);
+        });
+      await clearTrouble(first);
+      for (const config of chosen) await (await first.source(config)).acknowledge?.(first.positionOf(config.name));
       return { name, to };
     }),
   );
@@ -123,15 +129,18 @@ export function seek(
 /** Forgets positions, windows, counts and dead letters, so that the pipeline starts as a new one would. */
 export function reset({ host }: Call, { name, truncate }: { name: string; truncate?: boolean }) {
   return takingOver(host, name, (lease, job) =>
-    Session.with(host, lease, job, async (session) => {
+    withEverySession(host, lease, job, async (sessions) => {
+      const [session] = sessions;
       const { db } = session;
       const server = await session.server();
       await dropLoadedEvents(session, Boolean(truncate));
       if (truncate) await truncateTables(session);
       for (const source of job.pipeline.sources) await new Inbox(db, lease, source.name).empty();
-      await session.giveUpPending({ positions: {}, ...newWindows() });
+      for (const each of sessions) await each.giveUpPending();
+      await forgetState(sessions, { positions: {} });
       await deleteDeadLetters(db, { pipeline: lease.id });
-      await clearTrouble(session, { counts: {} });
+      await updateReplicas(db, lease.id, { counts: {} });
+      await clearTrouble(session);
       await dropStateTables(server, job.pipeline.destination.database, lease.id);
       return { name, truncated: Boolean(truncate) };
     }),

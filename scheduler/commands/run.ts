@@ -4,6 +4,7 @@ import type { Environment } from "../../spec/references.ts";
 import type { Counts } from "../counts.ts";
 import { ConflictError, mayPass, needsResume, PauseError } from "../errors.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
+import { regroup } from "../replicas/regroup.ts";
 import type { Host } from "../runtime/host.ts";
 import { type Lease, StoppedError } from "../runtime/lease.ts";
 import { isAlive } from "../runtime/owner.ts";
@@ -31,7 +32,7 @@ async function takeUnlessRunning(host: Host, name: string): Promise<Lease> {
   const db = await host.store();
   for (const deadline = Date.now() + LEASE_MS + RETRY_MS; ; await sleep(200)) {
     const row = await getPipeline(db, name);
-    const lease = await host.leases.take(db, row);
+    const lease = await host.leases.take(db, { id: row.id, replica: 0 }, row.owner);
     if (lease) return lease;
     if (Date.now() > deadline || (row.owner && isAlive(row.owner)))
       throw new ConflictError(
@@ -73,7 +74,7 @@ export async function runHere(
     const version = await versionFor(row);
     // If the cause is still there, it pauses again.
     if (row.pause) await updatePipeline(db, row.id, { pause: null });
-    const run = await Run.begin(host, row, cause);
+    const run = await Run.begin(host, lease, row, cause);
     run.reportTo(pipeline.notify);
     let workedAtMs: number | undefined;
     let waitedAtMs: number | undefined;
@@ -90,9 +91,9 @@ export async function runHere(
         }
         lease.version = version;
         if (signal.aborted) stop();
-        await Session.with(host, lease, { pipeline, version, environment, run, onProgress: onJobProgress }, (session) =>
-          new Sync(session).read(true),
-        );
+        const job = { pipeline, version, environment, run, onProgress: onJobProgress };
+        await regroup(host, lease, job, 1);
+        await Session.with(host, lease, job, (session) => new Sync(session).read(true));
         await run.finish(lease);
         return { counts: run.counts, wasStopped: lease.stopping.signal.aborted };
       } catch (error) {

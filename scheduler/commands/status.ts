@@ -1,18 +1,19 @@
 import { sumCounts } from "../counts.ts";
+import { commonPositions, topicPositions } from "../replicas/positions.ts";
 import { askLag } from "../runtime/lag.ts";
-import { isRunning } from "../runtime/owner.ts";
+import { describeOwner, isRunning } from "../runtime/owner.ts";
 import { kindOf } from "../runtime/saved-pipeline.ts";
 import { type Listing, listOverviews, type Overview, type SavedDocument } from "../store/overview.ts";
-import { getPipeline, NotFoundError, type PipelineRow } from "../store/pipelines.ts";
+import { getPipeline, NotFoundError } from "../store/pipelines.ts";
+import { listReplicas } from "../store/replicas.ts";
 import type { Call } from "./call.ts";
 
-const RATE_FRESH_MS = 10_000;
 const STALL_MS = 30_000;
 
 function stateOf(row: Overview) {
   if (row.pause) return "paused";
   if (row.last_error) return "failing";
-  if (isRunning(row)) return "running";
+  if (row.replicas.some(isRunning)) return "running";
   return row.is_served && (row.is_sync_asked || (row.due_at && row.due_at <= row.now)) ? "queued" : "idle";
 }
 
@@ -37,8 +38,11 @@ function outline({ sources, join, transform, destination }: SavedDocument) {
 function summarise(row: Overview) {
   const { name, version, pause, last_error, activity, waiting_since, now } = row;
   const times = [row.due_at, row.retry_at].filter((time) => time !== null);
-  const isFresh = activity && isRunning(row) && Date.now() - activity.atMs < RATE_FRESH_MS;
-  const isStalled = waiting_since && !pause && (row.is_served || isRunning(row)) && +now - +waiting_since > STALL_MS;
+  const workers = row.replicas.map((replica) =>
+    replica.owner && isRunning(replica) ? describeOwner(replica.owner) : null,
+  );
+  const runs = workers.some(Boolean);
+  const isStalled = waiting_since && !pause && (row.is_served || runs) && +now - +waiting_since > STALL_MS;
   return {
     name,
     state: stateOf(row),
@@ -50,8 +54,9 @@ function summarise(row: Overview) {
         ? (times.sort((a, b) => Number(a) - Number(b))[0]?.toISOString() ?? null)
         : null,
     ...outline(row.document),
+    workers,
     lag: row.lag,
-    records_per_second: isFresh ? activity.recordsPerSecond : 0,
+    records_per_second: runs && activity ? activity.recordsPerSecond : 0,
     last_batch_at: activity ? new Date(activity.atMs).toISOString() : null,
     stalled_since: isStalled ? waiting_since.toISOString() : null,
     counts: sumCounts(row.counts),
@@ -62,17 +67,6 @@ function summarise(row: Overview) {
     last_error,
   } as const;
 }
-
-/** By Kafka source. Other positions are large, or may hold what a source keeps secret. */
-const offsetsIn = ({ progress }: PipelineRow): Record<string, number[]> =>
-  Object.fromEntries(
-    Object.entries(progress.positions)
-      .flatMap(([source, position]) => {
-        const { sides = [position] } = Object(position);
-        return source.split("+").map((name, hand) => [name, sides[hand]?.offsets]);
-      })
-      .filter(([, offsets]) => offsets),
-  );
 
 export async function list({ host }: Call, listing: Listing) {
   return (await listOverviews(await host.store(), listing)).map(summarise);
@@ -87,7 +81,11 @@ export async function status(call: Call, { name, fresh }: { name?: string; fresh
   return Promise.all(
     summaries.map(async (summary) => {
       const row = await getPipeline(db, summary.name);
-      return { ...summary, ...(fresh && { lag: (await askLag(host, row)) ?? null }), offsets: offsetsIn(row) };
+      const positions = commonPositions((await listReplicas(db, row.id)).map(({ progress }) => progress));
+      const lag = fresh ? await askLag(host, row, { ...row.progress, positions, share: undefined }) : summary.lag;
+      // Other positions are large, or may hold what a source keeps secret.
+      const offsets = [...topicPositions(positions)].map(([source, { offsets }]) => [source, offsets] as const);
+      return { ...summary, lag: lag ?? null, offsets: Object.fromEntries(offsets) };
     }),
   );
 }

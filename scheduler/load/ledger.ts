@@ -8,10 +8,10 @@ import { countInRun } from "../store/runs.ts";
 import { addSample } from "../store/samples.ts";
 import { Draft } from "./draft.ts";
 
-/** A pipeline's record of its batches, in Postgres. Every write is fenced by the lease. */
+/** A replica's record of its batches, in Postgres. Every write is fenced by the lease. */
 export class StoreLedger {
   progress: Progress;
-  private totals: Counts;
+  totals: Counts;
   private lastBegun: Draft | undefined;
 
   constructor(
@@ -33,9 +33,9 @@ export class StoreLedger {
     return this.lastBegun;
   }
 
-  async writeIntent(draft: Draft): Promise<void> {
+  async writeIntent(draft: Draft, db: Knex): Promise<void> {
     const { intent, needsSpool } = draft;
-    await updateFenced(this.db, this.fence, {
+    await updateFenced(db, this.fence, {
       pending: intent,
       spool: needsSpool ? draft.spool() : null,
     });
@@ -68,8 +68,9 @@ export class StoreLedger {
         last_error: null,
         waiting_since: null,
       });
-      await addSample(transaction, fence.id, outcome, lag);
+      // In this order, every replica locks its pipeline's row before the sample's.
       await addDeadLetters(transaction, fence.id, deadLetters);
+      await addSample(transaction, fence.id, outcome);
       if (intent.replayedIds.length > 0)
         await deleteDeadLetters(transaction, { pipeline: fence.id, ids: intent.replayedIds });
       if (run && Object.values(outcome).some(Boolean)) await countInRun(transaction, run.id, runCounts);
@@ -80,9 +81,9 @@ export class StoreLedger {
   }
 
   /** Leaves no batch pending. */
-  async save(changes: Partial<Progress>): Promise<void> {
+  async save(changes: Partial<Progress>, db = this.db): Promise<void> {
     const progress = { ...this.progress, ...changes };
-    await updateFenced(this.db, this.fence, { progress, pending: null, spool: null });
+    await updateFenced(db, this.fence, { progress, pending: null, spool: null });
     this.progress = progress;
   }
 }

@@ -1,6 +1,7 @@
 import { type BatchLimits, load } from "../../connector/engine/load.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
 import { SourceGapError } from "../errors.ts";
+import type { Turns } from "../replicas/turns.ts";
 import type { Chunk } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { Intent } from "../store/pipelines.ts";
@@ -16,6 +17,7 @@ const BATCH_BYTES_MAX = 60 * 2 ** 20;
 const UPKEEP_MS = 5000;
 
 export interface LoaderContext extends TargetsContext {
+  turns: Turns;
   /** A source has given something. */
   onRead(): void;
   /** Commits a batch whose rows are stored. */
@@ -146,7 +148,12 @@ export class Loader {
     this.targets.storing = draft;
     await draft.makeReplayable();
     const { read, dead_letters, filtered } = draft.counts;
-    if (read > dead_letters + filtered) await this.context.ledger.writeIntent(draft);
+    if (read === dead_letters + filtered) return;
+    const { ledger, turns, db } = this.context;
+    // Another replica's equal rows would pass for this batch's in a table with no row ids.
+    if (this.targets.all.some(({ schema }) => schema.found?.isOwn === false))
+      await turns.alone(() => ledger.writeIntent(draft, db));
+    else await turns.beside((transaction) => ledger.writeIntent(draft, transaction));
   }
 
   private async finish(draft: Draft): Promise<void> {
@@ -160,6 +167,13 @@ export class Loader {
     const { targets, blocked, needsUpkeep } = this;
     this.blocked = undefined;
     this.needsUpkeep = false;
+    if (blocked || (needsUpkeep && (await targets.hasDrifted())))
+      await this.context.turns.alone(() => this.changeTables(blocked, needsUpkeep));
+    await targets.expireKeys();
+  }
+
+  private async changeTables(blocked: Unread | undefined, mayHaveDrifted: boolean): Promise<void> {
+    const { targets } = this;
     const target = blocked && targets.get(blocked.chunk.stream);
     if (target)
       await targets.evolve(
@@ -167,7 +181,6 @@ export class Loader {
         new Sample(target.schema.plan.stages, blocked.chunk, blocked.from, this.filling?.intent.timeMs),
       );
     else if (blocked) await targets.open(this.streams.find(({ id }) => id === blocked.chunk.stream) as Stream);
-    if (needsUpkeep) await targets.followDrift();
-    await targets.expireKeys();
+    if (mayHaveDrifted) await targets.followDrift();
   }
 }

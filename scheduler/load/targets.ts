@@ -9,7 +9,7 @@ import { StreamPlan } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import type { Draft } from "./draft.ts";
 import type { StoreLedger } from "./ledger.ts";
-import { type StatePurpose, stateTable } from "./state-tables.ts";
+import { ownGeneration, type StatePurpose, stateTable } from "./state-tables.ts";
 import { Target } from "./target.ts";
 import { WindowState } from "./window-state.ts";
 
@@ -51,7 +51,9 @@ export class Targets {
 
   private stateTableOf({ id }: Stream, purpose: StatePurpose): TableName {
     const { pipelineId, ledger } = this.context;
-    return stateTable(this.pipeline.destination.database, pipelineId, ledger.progress.generation, id, purpose);
+    // Replicas share a window's table, so that no key has to move when their number changes.
+    const generation = purpose === "window" ? ledger.progress.generation : ownGeneration(ledger.progress);
+    return stateTable(this.pipeline.destination.database, pipelineId, generation, id, purpose);
   }
 
   async open(stream: Stream, isHeld = false): Promise<void> {
@@ -60,6 +62,9 @@ export class Targets {
     const staging =
       purpose === "read" && stream.mode === "overwrite" ? this.stateTableOf(stream, "staging") : undefined;
     const plan = await StreamPlan.resolve(server, this.pipeline, stream, staging);
+    const { share } = ledger.progress;
+    // A replica that has died may have left a change running.
+    if (share && purpose === "read") await server.retrying(() => server.awaitLanes(plan.table, share.count));
     if (staging) {
       await beginStaging(server, plan.live, staging);
       // Their records are about to be read again.
@@ -128,7 +133,10 @@ export class Targets {
   }
 
   async isUpkeepDue(): Promise<boolean> {
-    if ([...this.windows.values()].some((state) => state.isExpiryDue(Date.now()))) return true;
+    return [...this.windows.values()].some((state) => state.isExpiryDue(Date.now())) || this.hasDrifted();
+  }
+
+  async hasDrifted(): Promise<boolean> {
     for (const { schema } of this.all) if (await schema.hasDrifted()) return true;
     return false;
   }

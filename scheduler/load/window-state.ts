@@ -12,6 +12,7 @@ import { WINDOW_KEY, WINDOW_TIME } from "../../connector/engine/tables/layout.ts
 import { Site } from "../../connector/engine/tables/site.ts";
 import { applyChange, STEP_SETTINGS } from "../../connector/engine/tables/steps.ts";
 import type { WindowConfig } from "../../spec/pipeline.ts";
+import { ownsStoredKey } from "../replicas/share.ts";
 import type { Expiry, Progress } from "../store/pipelines.ts";
 
 const LATENESS_MS_MIN = 3_600_000;
@@ -62,9 +63,16 @@ export class WindowState {
     private readonly progress: () => Progress,
     budget: ClaimBudget,
   ) {
-    const isValid = () => `${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
+    const isValid = () =>
+      `${this.isOwn} AND ${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
     this.window = new DedupWindow(config.window, tableClaims(site.server, table, isValid), budget);
     this.keptMs = keptMsOf(config);
+  }
+
+  /** SQL for the keys of this replica's. */
+  private get isOwn(): string {
+    const { share } = this.progress();
+    return share ? ownsStoredKey(share) : "1";
   }
 
   private get expiry(): Expiry | undefined {
@@ -115,11 +123,11 @@ export class WindowState {
     const expiry = { floorMs, beforeBatch: last ? last.look.batch + 1 : 0, look };
     await save(expiry);
     const { site, table } = this;
-    const any = `SELECT 1 FROM ${qualified(table)} WHERE ${isExpired(expiry)} LIMIT 1`;
+    const any = `SELECT 1 FROM ${qualified(table)} WHERE ${this.isOwn} AND ${isExpired(expiry)} LIMIT 1`;
     if ((await site.server.retrying(() => site.server.rows(any))).length === 0) return;
     // Memory must not know more than a recovery would.
     this.window.forget();
-    for (const sql of site.alter(table, [`DELETE WHERE ${isExpired(expiry)}`]))
+    for (const sql of site.alter(table, [`DELETE WHERE ${this.isOwn} AND ${isExpired(expiry)}`]))
       await site.server.retrying(() => site.server.command(sql as string, { settings: { mutations_sync: 0 } }));
   }
 

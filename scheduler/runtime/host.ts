@@ -7,7 +7,7 @@ import type { Destination } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import type { Log } from "../log.ts";
 import { Arrivals } from "../sources/push/arrivals.ts";
-import { openEmbeddedStore, openPostgres } from "../store/open.ts";
+import { openEmbeddedStore, openHeartbeats, openPostgres } from "../store/open.ts";
 import { Secrets } from "../store/secrets.ts";
 import { type Control, DataDirectory } from "./data-directory.ts";
 import { KeptConnections } from "./kept-connections.ts";
@@ -23,7 +23,7 @@ export class Host {
   readonly budget = new ClaimBudget();
   readonly secrets: Secrets;
   readonly connections = new KeptConnections();
-  readonly leases = new LeaseKeeper();
+  readonly leases = new LeaseKeeper(() => this.heartbeatStore());
   readonly arrivals = new Arrivals();
   /** Has `serve`, if this process is one, look for due pipelines at once. */
   wake = () => {};
@@ -32,6 +32,7 @@ export class Host {
   private readonly directory: DataDirectory;
   private taking: Promise<void> | undefined;
   private opening: Promise<Knex> | undefined;
+  private heartbeats: Knex | undefined;
   private embedded: Promise<EmbeddedClickHouse> | undefined;
 
   /** With `listen`, other processes may hand their commands to this one while it has the data directory. */
@@ -61,6 +62,13 @@ export class Host {
       ? openPostgres(url)
       : this.takeDirectory().then(() => openEmbeddedStore(this.directory.at("store")));
     return this.opening;
+  }
+
+  private async heartbeatStore(): Promise<Knex> {
+    const url = this.environment.DATABASE_URL;
+    if (!url) return this.store();
+    this.heartbeats ??= openHeartbeats(url);
+    return this.heartbeats;
   }
 
   /** One that has died is started again. */
@@ -97,6 +105,7 @@ export class Host {
     const [store, server] = await Promise.allSettled([this.opening, this.embedded]);
     if (server.status === "fulfilled") await server.value?.stop();
     if (store.status === "fulfilled") await store.value?.destroy();
+    await this.heartbeats?.destroy();
     await this.directory.leave();
   }
 }

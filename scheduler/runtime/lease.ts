@@ -3,15 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
 import { LeaseLostError } from "../errors.ts";
-import { askForLease, type Fence, LEASE_MS, releaseLease, renewLeases, takeLease } from "../store/leases.ts";
-import { getPipeline, type PipelineRow } from "../store/pipelines.ts";
+import { askForLease, type Fence, LEASE_MS, releaseLease, renewLeases, type Seat, takeLease } from "../store/leases.ts";
+import type { Owner } from "../store/pipelines.ts";
+import { getReplica } from "../store/replicas.ts";
 import { isDead, SELF } from "./owner.ts";
 
 const RENEWAL_MS = 1000;
 /** How long a holder that is asked to stop may take to store what it has read. */
 const DRAIN_MS = 5000;
 
-/** The right to run one pipeline. */
+/** The right to run one replica of a pipeline. */
 export class Lease implements Fence {
   /** Asks its holder to store what it has read, and end. */
   readonly stopping = new AbortController();
@@ -19,11 +20,14 @@ export class Lease implements Fence {
   readonly ending = new AbortController();
   /** The version of the pipeline that its holder runs. A newer one stops it. */
   version: number | undefined;
+  /** From when on `serve` may stop its holder, for another worker to take over. */
+  movableAtMs = Number.POSITIVE_INFINITY;
   private attempts = 0;
 
   /** `validUntilMs` is on this process's steady clock, and never later than the lease's end in the store. */
   constructor(
     readonly id: string,
+    readonly replica: number,
     readonly epoch: number,
     public validUntilMs: number,
   ) {
@@ -41,6 +45,15 @@ export class Lease implements Fence {
     setTimeout(() => this.ending.abort(new StoppedError()), DRAIN_MS).unref();
   }
 
+  /** It stops and ends when `other` does. */
+  follow({ stopping, ending }: Lease): void {
+    if (stopping.signal.aborted) this.stop();
+    stopping.signal.addEventListener("abort", () => this.stop(), { signal: this.ending.signal });
+    ending.signal.addEventListener("abort", () => this.ending.abort(ending.signal.reason), {
+      signal: this.ending.signal,
+    });
+  }
+
   /** The store fences its own writes. This guards those to ClickHouse. */
   check(): void {
     if (performance.now() > this.validUntilMs) this.ending.abort(new LeaseLostError());
@@ -51,29 +64,37 @@ export class Lease implements Fence {
 /** The holder was asked to stop, and could not store its last batch in time. */
 export class StoppedError extends Error {}
 
-/** Takes leases for this process, and renews them all with one statement. */
+/** Takes leases for this process, and renews them all together. */
 export class LeaseKeeper {
   private readonly held = new Set<Lease>();
   private isRenewing = false;
 
-  async take(db: Knex, { id, owner }: Pick<PipelineRow, "id" | "owner">): Promise<Lease | undefined> {
-    const isForgotten = owner?.id === SELF.id && ![...this.held].some((lease) => lease.id === id);
+  constructor(private readonly heartbeatStore: () => Promise<Knex>) {}
+
+  async take(db: Knex, { id, replica }: Seat, owner: Owner | null): Promise<Lease | undefined> {
+    const isForgotten =
+      owner?.id === SELF.id && ![...this.held].some((lease) => lease.id === id && lease.replica === replica);
     const validUntilMs = performance.now() + LEASE_MS;
-    const epoch = await takeLease(db, id, SELF, owner && (isDead(owner) || isForgotten) ? owner : undefined);
+    const epoch = await takeLease(
+      db,
+      { id, replica },
+      SELF,
+      owner && (isDead(owner) || isForgotten) ? owner : undefined,
+    );
     if (epoch === undefined) return undefined;
-    const lease = new Lease(id, epoch, validUntilMs);
+    const lease = new Lease(id, replica, epoch, validUntilMs);
     this.held.add(lease);
-    if (!this.isRenewing) void this.keepRenewing(db);
+    if (!this.isRenewing) void this.keepRenewing();
     return lease;
   }
 
   /** Has its holder stop. `serve` takes it back once it is released. */
-  async takeOver(db: Knex, name: string): Promise<Lease> {
+  async takeOver(db: Knex, name: string, replica = 0): Promise<Lease> {
     for (const deadline = Date.now() + 3 * LEASE_MS; Date.now() < deadline; await sleep(100)) {
-      const pipeline = await getPipeline(db, name);
-      const lease = await this.take(db, pipeline);
+      const { id, owner } = await getReplica(db, name, replica);
+      const lease = await this.take(db, { id, replica }, owner);
       if (lease) return lease;
-      await askForLease(db, pipeline.id);
+      await askForLease(db, { id, replica });
     }
     throw new ConfigError(`The process that runs ${name} does not let go of it.`);
   }
@@ -85,22 +106,26 @@ export class LeaseKeeper {
     this.held.delete(lease);
   }
 
-  private async keepRenewing(db: Knex): Promise<void> {
+  private async keepRenewing(): Promise<void> {
     this.isRenewing = true;
     for (;;) {
       await sleep(RENEWAL_MS, undefined, { ref: false });
       if (this.held.size === 0) break;
-      await this.renew(db, [...this.held]);
+      await this.renew([...this.held]);
     }
     this.isRenewing = false;
   }
 
-  private async renew(db: Knex, leases: Lease[]): Promise<void> {
+  private async renew(leases: Lease[]): Promise<void> {
     const validUntilMs = performance.now() + LEASE_MS;
     // A failure shows soon enough, when a holder checks its lease or writes.
-    const renewals = await renewLeases(db, leases).catch(() => undefined);
+    const renewals = await this.heartbeatStore()
+      .then((db) => renewLeases(db, leases))
+      .catch(() => undefined);
     for (const lease of renewals ? leases : []) {
-      const renewal = renewals?.find(({ id, epoch }) => id === lease.id && epoch === lease.epoch);
+      const renewal = renewals?.find(
+        ({ id, replica, epoch }) => id === lease.id && replica === lease.replica && epoch === lease.epoch,
+      );
       if (!renewal) lease.ending.abort(new LeaseLostError());
       else if (lease.version !== undefined && (renewal.must_stop || renewal.version > lease.version)) lease.stop();
       if (renewal) lease.validUntilMs = validUntilMs;

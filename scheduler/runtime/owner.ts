@@ -25,5 +25,8 @@ export const isDead = (owner: Owner) =>
   owner.host === SELF.host && owner.id !== SELF.id && (owner.pid === SELF.pid || !exists(owner.pid));
 export const isAlive = (owner: Owner) => owner.host === SELF.host && !isDead(owner);
 
+/** For people. */
+export const describeOwner = ({ host, pid }: Owner) => `${host.split(" ")[0]}:${pid}`;
+
 export const isRunning = ({ is_leased, owner }: Pick<PipelineRow, "is_leased" | "owner">) =>
   is_leased && owner !== null && !isDead(owner);

@@ -4,7 +4,7 @@ import type { Pipeline } from "../../spec/pipeline.ts";
 import { type Counts, noCounts } from "../counts.ts";
 import { PauseError } from "../errors.ts";
 import { type Log, logFor, logWith } from "../log.ts";
-import { forgetRetries, updateFenced } from "../store/leases.ts";
+import { forgetRetries, updateFenced, updatePipelineFenced } from "../store/leases.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { endRun, type RunCause, saveRunLog, startRun } from "../store/runs.ts";
 import type { Host } from "./host.ts";
@@ -46,9 +46,9 @@ export class Run {
     this.webhook = new Webhook(undefined, name, this.log);
   }
 
-  static async begin(host: Host, { id, name, failures }: PipelineRow, cause: RunCause): Promise<Run> {
+  static async begin(host: Host, lease: Lease, { name, failures }: PipelineRow, cause: RunCause): Promise<Run> {
     const db = await host.store();
-    return new Run(db, await startRun(db, id, cause), cause, name, failures, logFor(host.log, name));
+    return new Run(db, await startRun(db, lease, cause), cause, name, failures, logFor(host.log, name));
   }
 
   reportTo(notify: Pipeline["notify"]): void {
@@ -78,7 +78,7 @@ export class Run {
     try {
       if (error instanceof PauseError) {
         this.webhook.say("pause", message);
-        await updateFenced(db, lease, { pause: { by: error.by, reason: message } });
+        await updatePipelineFenced(db, lease, { pause: { by: error.by, reason: message } });
       } else if (error !== undefined && !isStopped) {
         // One message for each spell of failures.
         if (this.failures === 0) this.webhook.say("failure", message);

@@ -2,8 +2,10 @@ import type { Knex } from "knex";
 import { RETRIES_BY_DEFAULT } from "../../spec/pipeline.ts";
 import type { Schedule } from "../../spec/schedule.ts";
 import { PauseError } from "../errors.ts";
+import { regroup } from "../replicas/regroup.ts";
 import { updateFenced } from "../store/leases.ts";
-import { getPipeline, type PipelineRow } from "../store/pipelines.ts";
+import type { PipelineRow } from "../store/pipelines.ts";
+import { getReplica } from "../store/replicas.ts";
 import { addSkippedRun, type RunCause } from "../store/runs.ts";
 import { nextDueTime } from "./due-times.ts";
 import type { Host } from "./host.ts";
@@ -14,6 +16,8 @@ import { Session } from "./session.ts";
 import { Sync } from "./sync.ts";
 
 const COUNTED_TIMES_MAX = 100;
+/** A stream that has failed elsewhere is not handed back at once. */
+const STAY_MS = 60_000;
 
 /** It varies, or the worker that has failed, whose ticks are in step with it, would always be the first to try again. */
 const streamBackoffMs = (failures: number) => Math.min(15_000, 250 * 2 ** failures) * (1 - Math.random() / 4);
@@ -54,7 +58,7 @@ async function reschedule(
   hasFailed: boolean,
   retries: number,
 ): Promise<void> {
-  const row = await getPipeline(db, before.name);
+  const row = await getReplica(db, before.name, lease.replica);
   const { schedule, due_at, failures } = row;
   const nowMs = Number(row.now);
   // A new version has set its own times.
@@ -72,7 +76,7 @@ async function reschedule(
 /** Runs a pipeline that `serve` has leased, if it is still due. Only a failure of the store is thrown. */
 export async function runServed(host: Host, lease: Lease, name: string): Promise<void> {
   const db = await host.store();
-  const row = await getPipeline(db, name);
+  const row = await getReplica(db, name, lease.replica);
   const cause = row.pause ? undefined : causeOf(row);
   if (!cause || !row.schedule) return;
   lease.version = row.version;
@@ -86,7 +90,7 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
       Number(row.now),
       "the pipeline was paused or queued, or no scheduler was up. One run makes up for that.",
     );
-  const run = await Run.begin(host, row, cause);
+  const run = await Run.begin(host, lease, row, cause);
   if (row.failures > 0) host.meters?.retry(name, "run");
   if (cause === "sync") await updateFenced(db, lease, { is_sync_asked: false });
   let retries = RETRIES_BY_DEFAULT;
@@ -96,9 +100,12 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
     const pipeline = await loadPipeline(host, row);
     ({ retries } = pipeline);
     run.log.info("Started", { version: row.version });
-    await Session.with(host, lease, { pipeline, version: row.version, environment: host.environment, run }, (session) =>
-      new Sync(session).read(isBounded),
-    );
+    const job = { pipeline, version: row.version, environment: host.environment, run };
+    if (lease.replica === 0) await regroup(host, lease, job, pipeline.replicas);
+    // Another worker has another embedded server.
+    if (!isBounded && pipeline.destination.clickhouse !== "embedded")
+      lease.movableAtMs = Date.now() + (row.failures > 0 ? STAY_MS : 0);
+    await Session.with(host, lease, job, (session) => new Sync(session).read(isBounded));
     run.log.info(lease.stopping.signal.aborted ? "Stopped" : "Done", run.counts);
   } catch (error) {
     failure = error;

@@ -5,15 +5,18 @@ import { ClaimBudget } from "../../connector/engine/dedup/window.ts";
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";
-import { stateTable } from "../load/state-tables.ts";
+import { ownGeneration, stateTable } from "../load/state-tables.ts";
 import { type Log, logFor } from "../log.ts";
+import { commonPositions, topicPositions } from "../replicas/positions.ts";
+import { withDealtWindows } from "../replicas/share.ts";
 import { openSource } from "../sources/open-source.ts";
-import type { Source } from "../sources/source.ts";
+import type { Source, StateHome } from "../sources/source.ts";
 import type { Stream } from "../sources/stream.ts";
 import { prepareStreams } from "../stages/prepare-streams.ts";
 import { Inbox } from "../store/inbox.ts";
 import { beginWait, forgetRetries, updateFenced } from "../store/leases.ts";
-import { getPipeline, type PipelineRow, type Progress, positionIn } from "../store/pipelines.ts";
+import { type PipelineRow, positionIn } from "../store/pipelines.ts";
+import { getReplica, listReplicas } from "../store/replicas.ts";
 import { vaultOf } from "../store/source-secrets.ts";
 import type { Host } from "./host.ts";
 import type { Lease } from "./lease.ts";
@@ -34,7 +37,7 @@ export interface Job {
   onProgress?(lag: number | undefined): void;
 }
 
-/** A pipeline's connections and its state in the store, under one lease. */
+/** A replica's connections and its state in the store, under one lease. */
 export class Session {
   readonly log: Log;
   readonly budget: ClaimBudget;
@@ -65,7 +68,9 @@ export class Session {
     work: (session: Session) => Promise<Result>,
   ): Promise<Result> {
     const db = await host.store();
-    const session = new Session(host, db, lease, job, await getPipeline(db, job.pipeline.name));
+    const row = await getReplica(db, job.pipeline.name, lease.replica);
+    const pipeline = withDealtWindows(job.pipeline, row.progress.share);
+    const session = new Session(host, db, lease, { ...job, pipeline }, row);
     const { signal } = lease.ending;
     try {
       signal.throwIfAborted();
@@ -93,16 +98,26 @@ export class Session {
       graceMs: GRACE_MS,
       inbox: new Inbox(db, lease, config.name),
       queues: { db, pipeline: lease.id, arrivals: host.arrivals },
-      home: async () => {
-        const { generation } = this.ledger.progress;
-        return {
-          ...{ server: await this.server(), generation, budget: this.budget, beforeSend: () => lease.check() },
-          tableFor: (purpose) => stateTable(pipeline.destination.database, lease.id, generation, config.name, purpose),
-          nextAttempt: () => lease.nextAttempt(),
-        };
-      },
+      home: () => this.homeOf(config),
+      share: this.ledger.progress.share,
+      commonOffsets: (source) => this.commonOffsets(source),
       vault: vaultOf(db, host.secrets, lease.id, config.name),
     });
+  }
+
+  async homeOf({ name }: SourceConfig, progress = this.ledger.progress): Promise<StateHome> {
+    const { lease, budget, job } = this;
+    const generation = ownGeneration(progress);
+    return {
+      ...{ server: await this.server(), generation, budget, beforeSend: () => lease.check() },
+      tableFor: (purpose) => stateTable(job.pipeline.destination.database, lease.id, generation, name, purpose),
+      nextAttempt: () => lease.nextAttempt(),
+    };
+  }
+
+  private async commonOffsets(source: string): Promise<number[] | undefined> {
+    const replicas = await listReplicas(this.db, this.lease.id);
+    return topicPositions(commonPositions(replicas.map(({ progress }) => progress))).get(source)?.offsets;
   }
 
   source(config: SourceConfig): Promise<Source> {
@@ -132,6 +147,7 @@ export class Session {
       onSlow: () => void beginWait(this.db, this.lease).catch(() => {}),
       onRecovery: () => void forgetRetries(this.db, this.lease).catch(() => {}),
       signal: this.lease.ending.signal,
+      sender: this.lease.replica,
     };
     this.connecting ??= this.host.connect(this.job.pipeline.destination.clickhouse, options);
     return this.connecting;
@@ -151,15 +167,14 @@ export class Session {
   /** Forgets all that is not committed, as a new process would have. */
   async rewind(): Promise<void> {
     await this.closeSources();
-    this.row = await getPipeline(this.db, this.row.name);
+    this.row = await getReplica(this.db, this.row.name, this.lease.replica);
     this.ledger = new StoreLedger(this.db, this.lease, this.row, this.job.run);
   }
 
   /** Its number is used up, since rows and keys may carry it. */
-  async giveUpPending(changes: Partial<Progress> = {}): Promise<void> {
+  async giveUpPending(): Promise<void> {
     const { pending } = this.row;
     await this.ledger.save({
-      ...changes,
       ...(pending && { batch: pending.batch, idMs: Math.max(Date.now(), pending.timeMs + ID_SPAN_MS_MAX) }),
     });
     this.row.pending = null;

@@ -1,22 +1,32 @@
 import type { Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { logFor } from "../log.ts";
-import { listDue } from "../store/pipelines.ts";
-import { signIn, signOut, WORKER_SIGN_MS } from "../store/workers.ts";
+import type { Seat } from "../store/leases.ts";
+import { listWork, type Work } from "../store/replicas.ts";
+import { listWorkers, signIn, signOut, WORKER_SIGN_MS } from "../store/workers.ts";
 import type { Host } from "./host.ts";
 import type { Lease } from "./lease.ts";
-import { isRunning, SELF } from "./owner.ts";
+import { isDead, isRunning, SELF } from "./owner.ts";
+import { place } from "./placement.ts";
 import { runServed } from "./served-run.ts";
 
 /** The embedded store is dearer to ask, and whoever changes it wakes this loop. */
 const tickMsOf = ({ environment }: Host) => (environment.DATABASE_URL ? 250 : 1000);
 
-/** Starts each served pipeline when it is due, unless another process has. A tick only wakes it: the times are in the store. */
+/** Work that its worker has left lying for this long is anyone's. */
+const COURTESY_MS = 1500;
+
+const keyOf = ({ id, replica }: Seat) => `${id}/${replica}`;
+const isBounded = ({ schedule }: Work) => schedule?.kind !== "continuous";
+
+/** Starts this worker's share of the served pipelines when they are due. A tick only wakes it: the times are in the store. */
 export class Supervisor {
   /** Why the store could not be read at the last try. */
   private storeFault: string | undefined;
   private readonly running = new Map<string, { lease: Lease; done: Promise<void>; isBounded: boolean }>();
   private signedAtMs = 0;
+  /** Since when each piece of work has been there for the taking. */
+  private freeSinceMs = new Map<string, number>();
 
   /** Past `runsMax` runs with an end, others wait their turn. Streams do not count. */
   constructor(
@@ -42,23 +52,45 @@ export class Supervisor {
       });
     }
     for (const { lease } of this.running.values()) lease.stop();
+    await signIn(db, { ...SELF, isLeaving: true }).catch(() => {});
     await Promise.all([...this.running.values()].map(({ done }) => done));
     await signOut(db, SELF).catch(() => {});
   }
 
-  private async startDue(db: Knex): Promise<void> {
-    const { host, running } = this;
+  /** Streams and runs with an end are spread apart, since only streams move. */
+  private async ownShare(db: Knex, work: Work[]): Promise<Set<Work>> {
     if (Date.now() - this.signedAtMs > WORKER_SIGN_MS) {
       await signIn(db, SELF);
       this.signedAtMs = Date.now();
     }
-    for (const pipeline of await listDue(db)) {
-      const { id, name, schedule, owner } = pipeline;
-      const isBounded = schedule?.kind !== "continuous";
-      const isQueued = isBounded && [...running.values()].filter((run) => run.isBounded).length >= this.runsMax;
-      if (running.has(id) || isQueued || (isRunning(pipeline) && owner?.id !== SELF.id)) continue;
-      const lease = await host.leases.take(db, pipeline);
-      if (lease) running.set(id, { lease, isBounded, done: this.serve(db, lease, name) });
+    const others = work.length > 0 ? await listWorkers(db) : [];
+    const workers = [SELF, ...others.filter((worker) => !worker.isLeaving && !isDead(worker))].map(({ id }) => id);
+    const own = [work.filter(isBounded), work.filter((one) => !isBounded(one))].flatMap((group) => {
+      const placed = group.map((one) => ({ id: one.id, worker: isRunning(one) ? one.owner?.id : undefined }));
+      const places = place(placed, workers);
+      return group.filter((_, index) => places[index] === SELF.id);
+    });
+    return new Set(own);
+  }
+
+  private async startDue(db: Knex): Promise<void> {
+    const { host, running } = this;
+    const work = await listWork(db);
+    const own = await this.ownShare(db, work);
+    const wereFree = this.freeSinceMs;
+    this.freeSinceMs = new Map();
+    for (const one of work) {
+      const key = keyOf(one);
+      const held = running.get(key)?.lease;
+      if (held && !own.has(one) && Date.now() >= held.movableAtMs) held.stop();
+      if (held || !one.is_due || (isRunning(one) && one.owner?.id !== SELF.id)) continue;
+      const sinceMs = wereFree.get(key) ?? Date.now();
+      this.freeSinceMs.set(key, sinceMs);
+      // What fails on one worker may work on another.
+      const mayTake = own.has(one) || one.failures > 0 || Date.now() - sinceMs > COURTESY_MS;
+      const isQueued = isBounded(one) && [...running.values()].filter((run) => run.isBounded).length >= this.runsMax;
+      const lease = mayTake && !isQueued && (await host.leases.take(db, one, one.owner));
+      if (lease) running.set(key, { lease, isBounded: isBounded(one), done: this.serve(db, lease, one.name) });
     }
   }
 
@@ -70,7 +102,7 @@ export class Supervisor {
         logFor(host.log, name).warn(`The run could not be recorded, and will be repeated: ${messageOf(error)}`),
     );
     await host.leases.release(db, lease);
-    this.running.delete(lease.id);
+    this.running.delete(keyOf(lease));
     if (hasEnded) host.wake();
   }
 }

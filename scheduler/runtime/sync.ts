@@ -5,11 +5,13 @@ import { Loader, type LoaderContext } from "../load/loader.ts";
 import { RowsRefusedError } from "../load/target.ts";
 import type { Purpose } from "../load/targets.ts";
 import { VitalSigns } from "../load/vital-signs.ts";
+import { withDealtWindows } from "../replicas/share.ts";
+import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts";
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
-import type { Chunk, Source } from "../sources/source.ts";
+import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { updateFenced } from "../store/leases.ts";
-import { type Intent, readSpool } from "../store/pipelines.ts";
+import { readSpool, updatePipelineFenced } from "../store/leases.ts";
+import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
 import type { Session } from "./session.ts";
@@ -34,8 +36,8 @@ export class Sync {
     return this.screeningOnRefusal(async () => {});
   }
 
-  /** To the sources' present end, or until the lease is asked to stop. */
-  async read(isBounded: boolean): Promise<void> {
+  /** To the sources' present end or `until` some offsets, unless the lease is asked to stop before. */
+  async read(isBounded: boolean, until?: Reading["until"]): Promise<void> {
     const { session } = this;
     const { lease, job } = session;
     const { pipeline, version } = job;
@@ -47,13 +49,18 @@ export class Sync {
     await this.screeningOnRefusal(async () => {
       const discovered = await session.discover();
       await this.withLoader(pipeline, version, "read", async (loader, context) => {
-        const enrolments = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
-        await loader.open(enrolments);
+        const enrolments = await context.turns.alone(async () => {
+          const enrolments = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
+          await loader.open(enrolments);
+          return enrolments;
+        });
         if (session.ledger.progress.version !== version) await session.ledger.save({ version });
-        const reading = { isBounded, streams: new Set(enrolments.map(({ stream }) => stream.id)) };
-        const sources = pipeline.sources.map(async (config) =>
-          (await session.source(config)).read(session.positionOf(config.name), reading),
-        );
+        const reading = { isBounded, until, streams: new Set(enrolments.map(({ stream }) => stream.id)) };
+        const isRead = (config: SourceConfig) =>
+          !until || listedSources({ sources: [config] }).every(({ name }) => until.has(name));
+        const sources = pipeline.sources
+          .filter(isRead)
+          .map(async (config) => (await session.source(config)).read(session.positionOf(config.name), reading));
         await loader.run(await Promise.all(sources), lease.stopping.signal);
       });
     }).finally(() => clearTimeout(timer));
@@ -95,6 +102,7 @@ export class Sync {
         if (session.row.pending) await this.settlePending(session.row.pending);
         return await work();
       } catch (error) {
+        if (error instanceof TablesChangedError) continue;
         if (!(error instanceof RowsRefusedError)) throw error;
         // An overwrite starts anew each time, so a run with an end screens to that.
         this.batchesToScreen = this.reading?.isBounded ? Number.POSITIVE_INFINITY : SCREENED_BATCHES;
@@ -109,7 +117,10 @@ export class Sync {
     const pipeline =
       intent.version === version
         ? current
-        : await loadFormerPipeline(session.host, session.row.id, intent.version, current, environment);
+        : withDealtWindows(
+            await loadFormerPipeline(session.host, session.row.id, intent.version, current, environment),
+            session.ledger.progress.share,
+          );
     await this.withLoader(pipeline, intent.version, "repeat", (loader) =>
       loader.settle(intent, this.recordsOf(intent, pipeline)),
     );
@@ -138,7 +149,7 @@ export class Sync {
     const { session } = this;
     if (ranges.length === 0)
       yield* this.decoded(
-        runsOfOneStream(unpackRecords(await readSpool(session.db, session.row.id), timeMs)).map(
+        runsOfOneStream(unpackRecords(await readSpool(session.db, session.lease), timeMs)).map(
           (records) => new KeptChunk(records),
         ),
         pipeline,
@@ -169,9 +180,12 @@ export class Sync {
   ): Promise<void> {
     const { session } = this;
     const { db, log, ledger, lease, job } = session;
+    const { share, positions } = ledger.progress;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
-      isFresh: purpose !== "repeat" && Object.keys(ledger.progress.positions).length === 0,
+      turns: share ? new SharedTurns(db, lease, version) : loneTurns(db),
+      // Replicas have positions from the start.
+      isFresh: purpose !== "repeat" && (share ? !ledger.totals.read : Object.keys(positions).length === 0),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
       beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
@@ -235,7 +249,7 @@ export class Sync {
     const { row, db, lease } = this.session;
     if (row.tolerates_failures && signs.isMostlySound) {
       row.tolerates_failures = false;
-      await updateFenced(db, lease, { tolerates_failures: false });
+      await updatePipelineFenced(db, lease, { tolerates_failures: false });
     }
     if (!row.tolerates_failures && deadLetters.length > 0 && signs.isMostlyFailing)
       throw new PauseError("failures", signs.describeFailure(deadLetters));

@@ -7,6 +7,7 @@ import type { JsonInput } from "../../connector/engine/records/json-input.ts";
 import type { Counts } from "../counts.ts";
 import type { StatePurpose } from "../load/state-tables.ts";
 import type { Log } from "../log.ts";
+import type { Share } from "../replicas/share.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
 import type { KeptChunk } from "./kept-chunk.ts";
@@ -106,6 +107,9 @@ export interface SourceOptions {
   queues?: QueueAccess;
   home?(): Promise<StateHome>;
   vault?: Vault;
+  share?: Share;
+  /** What all replicas have committed of a topic. */
+  commonOffsets?(source: string): Promise<number[] | undefined>;
   onRetry?(): void;
   /** The source is at work, though it has nothing to give yet. */
   onAlive?(): void;
@@ -114,6 +118,8 @@ export interface SourceOptions {
 export interface Reading {
   /** Stop at the source's present end. */
   isBounded: boolean;
+  /** Or else at these offsets, by source. */
+  until?: ReadonlyMap<string, number[]>;
   /** The ids of the streams to read. */
   streams: ReadonlySet<string>;
   /** It is one side of a join. */

@@ -1,5 +1,5 @@
 import type { Knex } from "knex";
-import { type Fence, updateFenced } from "./leases.ts";
+import { type Fence, holdFence } from "./leases.ts";
 
 /** Some records of one stream, or else a source's own note. */
 export interface Parcel {
@@ -27,7 +27,7 @@ export class Inbox {
 
   private fenced<Result>(action: (transaction: Knex) => Promise<Result>): Promise<Result> {
     return this.db.transaction(async (transaction) => {
-      await updateFenced(transaction, this.fence, { id: this.fence.id });
+      await holdFence(transaction, this.fence);
       return action(transaction);
     });
   }

@@ -1,28 +1,36 @@
 import type { Knex } from "knex";
 import { LeaseLostError } from "../errors.ts";
-import { asColumns, type Owner, type PipelineRow } from "./pipelines.ts";
+import { asColumns, type Owner, type PipelineRow, updatePipeline } from "./pipelines.ts";
 
 export const LEASE_MS = 10_000;
 const leaseEnd = (db: Knex) => db.raw(`now() + interval '${LEASE_MS} milliseconds'`);
 const waiting = (db: Knex) => ({ waiting_since: db.raw("coalesce(waiting_since, now())") });
 const IS_FREE = "(lease_until is null or lease_until < now())";
-const IS_WANTED = "coalesce(yield_until > now(), false)";
+export const IS_WANTED = "coalesce(yield_until > now(), false)";
 
-/** The right to write a pipeline's progress, for as long as nobody has a later epoch. */
-export interface Fence {
+/** One replica of a pipeline. Most have only the first, number 0. */
+export interface Seat {
   id: string;
+  replica: number;
+}
+
+/** The right to write a replica's progress, for as long as nobody has a later epoch. */
+export interface Fence extends Seat {
   epoch: number;
 }
+
+export const rowOf = (db: Knex, { id, replica }: Seat) =>
+  replica === 0 ? db("weir_pipelines").where({ id }) : db("weir_replicas").where({ id, replica });
+const fencedRow = (db: Knex, fence: Fence) => rowOf(db, fence).where({ epoch: fence.epoch });
 
 /** Takes the lease if it is free, or still belongs to `deadOwner`. Returns its epoch. */
 export async function takeLease(
   db: Knex,
-  id: string,
+  seat: Seat,
   owner: Owner,
   deadOwner: Owner | undefined,
 ): Promise<number | undefined> {
-  const [taken] = await db("weir_pipelines")
-    .where({ id })
+  const [taken] = await rowOf(db, seat)
     .whereRaw(`(${IS_FREE} or owner ->> 'id' = ?)`, [deadOwner?.id ?? ""])
     .update({ owner: JSON.stringify(owner), epoch: db.raw("epoch + 1"), lease_until: leaseEnd(db), yield_until: null })
     .returning("epoch");
@@ -35,49 +43,68 @@ export interface Renewal extends Fence {
   must_stop: boolean;
 }
 
-export function renewLeases(db: Knex, fences: Fence[]): Promise<Renewal[]> {
-  return db("weir_pipelines")
-    .whereIn(
-      ["id", "epoch"],
-      fences.map(({ id, epoch }) => [id, epoch]),
-    )
-    .update({ lease_until: leaseEnd(db) })
-    .returning(["id", "epoch", "version", db.raw(`(pause is not null or ${IS_WANTED}) as must_stop`)]);
+export async function renewLeases(db: Knex, fences: Fence[]): Promise<Renewal[]> {
+  const firsts = fences.filter(({ replica }) => replica === 0).map(({ id, epoch }) => [id, epoch]);
+  const followers = fences.filter(({ replica }) => replica > 0).map(({ id, replica, epoch }) => [id, replica, epoch]);
+  const ofPipeline = (sql: string) => `(select ${sql} from weir_pipelines as p where p.id = r.id)`;
+  const renew = (table: string, key: string[], values: (string | number)[][], replica: string) =>
+    values.length === 0
+      ? []
+      : db(`${table} as r`)
+          .whereIn(key, values)
+          .update({ lease_until: leaseEnd(db) })
+          .returning([
+            ...["id", "epoch", db.raw(`${replica} as replica`), db.raw(`${ofPipeline("version")} as version`)],
+            db.raw(`(${ofPipeline("pause is not null")} or ${IS_WANTED}) as must_stop`),
+          ]);
+  return [
+    ...(await renew("weir_pipelines", ["id", "epoch"], firsts, "0")),
+    ...(await renew("weir_replicas", ["id", "replica", "epoch"], followers, "replica")),
+  ];
 }
 
-export async function releaseLease(db: Knex, { id, epoch }: Fence): Promise<void> {
-  await db("weir_pipelines")
-    .where({ id, epoch })
-    .update({ owner: null, lease_until: null, epoch: epoch + 1 });
+export async function releaseLease(db: Knex, fence: Fence): Promise<void> {
+  await fencedRow(db, fence).update({ owner: null, lease_until: null, epoch: fence.epoch + 1 });
 }
 
-/** Asks the holder to let go, and keeps `serve` from taking the pipeline again for a while. */
-export async function askForLease(db: Knex, id: string): Promise<void> {
-  await db("weir_pipelines")
-    .where({ id })
-    .update({ yield_until: leaseEnd(db) });
+/** Asks the holder to let go, and keeps `serve` from taking the replica again for a while. */
+export async function askForLease(db: Knex, seat: Seat): Promise<void> {
+  await rowOf(db, seat).update({ yield_until: leaseEnd(db) });
 }
 
 export async function updateFenced(
   db: Knex,
-  { id, epoch }: Fence,
-  changes: Partial<PipelineRow> & { spool?: Buffer | null },
+  fence: Fence,
+  changes: Partial<PipelineRow> & { spool?: Buffer | null; turn_epoch?: number | null },
 ): Promise<void> {
   // A batch or a failure begins a wait, unless one has begun before.
   const wait = (changes.pending || changes.last_error) && waiting(db);
-  const count = await db("weir_pipelines")
-    .where({ id, epoch })
-    .update({ ...asColumns(changes), ...wait });
+  const count = await fencedRow(db, fence).update({ ...asColumns(changes), ...wait });
   if (count === 0) throw new LeaseLostError();
 }
 
-export async function beginWait(db: Knex, { id, epoch }: Fence): Promise<void> {
-  await db("weir_pipelines").where({ id, epoch }).update(waiting(db));
+/** Throws unless the lease is still held, and keeps it so until the end of the transaction. */
+export const holdFence = (transaction: Knex, fence: Fence) => updateFenced(transaction, fence, { id: fence.id });
+
+/** For what all of a pipeline's replicas share. */
+export function updatePipelineFenced(db: Knex, fence: Fence, changes: Partial<PipelineRow>): Promise<void> {
+  return db.transaction(async (transaction) => {
+    await holdFence(transaction, fence);
+    await updatePipeline(transaction, fence.id, changes);
+  });
+}
+
+export async function beginWait(db: Knex, fence: Fence): Promise<void> {
+  await fencedRow(db, fence).update(waiting(db));
 }
 
 /** Takes back the error of a request that has since come through. That of a failed run stays. */
-export async function forgetRetries(db: Knex, { id, epoch }: Fence): Promise<void> {
-  await db("weir_pipelines")
-    .where({ id, epoch, failures: 0 })
+export async function forgetRetries(db: Knex, fence: Fence): Promise<void> {
+  await fencedRow(db, fence)
+    .where({ failures: 0 })
     .update({ last_error: null, waiting_since: db.raw("case when pending is not null then waiting_since end") });
+}
+
+export async function readSpool(db: Knex, seat: Seat): Promise<Buffer> {
+  return Buffer.from((await rowOf(db, seat).first("spool")).spool);
 }

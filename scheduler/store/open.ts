@@ -33,10 +33,8 @@ async function migrate(db: Knex): Promise<Knex> {
   return db;
 }
 
-export async function openPostgres(url: string): Promise<Knex> {
-  if (!/^postgres(ql)?:\/\//.test(url))
-    throw new ConfigError("DATABASE_URL must begin with postgres:// or postgresql://.");
-  const db = knex({
+const connect = (url: string, connectionsMax: number, queryMsMax: number) =>
+  knex({
     ...QUIET,
     client: "pg",
     connection: {
@@ -44,12 +42,20 @@ export async function openPostgres(url: string): Promise<Knex> {
       application_name: "weir",
       keepAlive: true,
       connectionTimeoutMillis: 10_000,
-      query_timeout: 60_000,
-      // A frozen worker must not keep its pipeline's row locked.
-      idle_in_transaction_session_timeout: 15_000,
+      query_timeout: queryMsMax,
+      // A frozen worker must not keep a row locked for so long that the lease in it runs out.
+      idle_in_transaction_session_timeout: 6000,
     },
-    pool: { min: 0, max: 8 },
+    pool: { min: 0, max: connectionsMax },
   });
+
+/** Leases are renewed on a connection of their own, so that they never wait behind a pipeline's writes. */
+export const openHeartbeats = (url: string) => connect(url, 1, 7000);
+
+export async function openPostgres(url: string): Promise<Knex> {
+  if (!/^postgres(ql)?:\/\//.test(url))
+    throw new ConfigError("DATABASE_URL must begin with postgres:// or postgresql://.");
+  const db = connect(url, 8, 60_000);
   return migrate(db).catch(async (error) => {
     await db.destroy();
     throw error instanceof ConfigError

@@ -4,6 +4,7 @@ import { ConfigError } from "../../spec/parse.ts";
 import type { Schedule } from "../../spec/schedule.ts";
 import type { Counts } from "../counts.ts";
 import { ConflictError, type PauseCause } from "../errors.ts";
+import type { Share } from "../replicas/share.ts";
 import type { Stream } from "../sources/stream.ts";
 
 /** Which of a window's stored keys have expired. */
@@ -19,6 +20,10 @@ export interface Expiry {
 export interface Progress {
   /** Names the pipeline's window tables. A reset renews it. */
   generation: string;
+  /** With that, names the tables that a replica has to itself. It is new each time that the records are dealt anew. */
+  dealing?: string;
+  /** Absent while one replica has all the records. */
+  share?: Share;
   batch: number;
   /** Later row ids have later times, whatever the clock of the worker that makes them. */
   idMs: number;
@@ -56,6 +61,8 @@ export interface Owner {
   id: string;
   host: string;
   pid: number;
+  /** A worker that is stopping takes no more work. */
+  isLeaving?: boolean;
 }
 
 export interface Activity {
@@ -106,14 +113,6 @@ export const LIGHT_COLUMNS =
 export const leaseAndClock = (db: Knex) => db.raw("coalesce(lease_until > now(), false) as is_leased, now()");
 const rows = (db: Knex) => db("weir_pipelines").select(...LIGHT_COLUMNS, "progress", "pending", leaseAndClock(db));
 
-/** The served pipelines that should be running, the longest waiting first. */
-export const listDue = (db: Knex): Promise<Pick<PipelineRow, "id" | "name" | "schedule" | "owner" | "is_leased">[]> =>
-  db("weir_pipelines")
-    .select("id", "name", "schedule", "owner", db.raw("coalesce(lease_until > now(), false) as is_leased"))
-    .whereRaw("is_served and pause is null and not coalesce(yield_until > now(), false)")
-    .whereRaw("(is_sync_asked or least(due_at, retry_at) <= now())")
-    .orderByRaw("is_sync_asked desc, least(due_at, retry_at)");
-
 export const findPipeline = async (db: Knex, name: string): Promise<PipelineRow | undefined> =>
   (await rows(db).where({ name }))[0];
 
@@ -147,12 +146,6 @@ export async function updatePipeline(db: Knex, id: string, changes: Partial<Pipe
   await db("weir_pipelines").where({ id }).update(asColumns(changes));
 }
 
-/** Says whether it was written: a batch that has come in between knows better. */
-export async function updateLag(db: Knex, { id, progress }: PipelineRow, lag: number | null): Promise<boolean> {
-  const row = db("weir_pipelines").where({ id }).whereRaw("(progress ->> 'batch')::bigint = ?", [progress.batch]);
-  return (await row.update({ lag })) > 0;
-}
-
 export async function deletePipeline(db: Knex, id: string): Promise<void> {
   await db("weir_pipelines").where({ id }).delete();
 }
@@ -177,8 +170,4 @@ export async function addVersion(db: Knex, pipeline: string, document: unknown):
   const [{ version }] = await db("weir_pipelines").where({ id: pipeline }).increment("version").returning("version");
   await db("weir_versions").insert({ pipeline, version, document: JSON.stringify(document) });
   return version;
-}
-
-export async function readSpool(db: Knex, id: string): Promise<Buffer> {
-  return Buffer.from((await db("weir_pipelines").where({ id }).first("spool")).spool);
 }

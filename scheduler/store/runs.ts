@@ -1,5 +1,6 @@
 import type { Knex } from "knex";
 import { type Counts, sumCounts } from "../counts.ts";
+import type { Seat } from "./leases.ts";
 import { asColumns } from "./pipelines.ts";
 
 const RUNS_KEPT = 200;
@@ -19,12 +20,13 @@ export interface Run {
   ended_at: Date | null;
 }
 
-/** Only the lease's holder starts a run, so any other that is still open has died. */
-export async function startRun(db: Knex, pipeline: string, cause: RunCause): Promise<number> {
+/** Only the lease's holder starts a run, so any other of its replica that is still open has died. */
+export async function startRun(db: Knex, { id: pipeline, replica }: Seat, cause: RunCause): Promise<number> {
   const runs = () => db("weir_runs").where({ pipeline });
-  await runs().where({ status: "running" }).update({ status: "interrupted" });
-  const [{ id }] = await db("weir_runs").insert({ pipeline, cause }).returning("id");
-  await runs().where("id", "<=", runs().select("id").orderBy("id", "desc").offset(RUNS_KEPT).limit(1)).delete();
+  await runs().where({ status: "running", replica }).update({ status: "interrupted" });
+  const [{ id }] = await db("weir_runs").insert({ pipeline, replica, cause }).returning("id");
+  const lastDropped = runs().select("id").orderBy("id", "desc").offset(RUNS_KEPT).limit(1);
+  await runs().where("id", "<=", lastDropped).whereNot({ status: "running" }).delete();
   return Number(id);
 }
 

@@ -1,5 +1,6 @@
 import type { Knex } from "knex";
 import type { Counts } from "../counts.ts";
+import { REPLICAS } from "./replicas.ts";
 
 export const TICK_SECONDS = 10;
 /** A day and an hour. Each tick overwrites the slot of the oldest, so that nothing has to be swept. */
@@ -11,12 +12,13 @@ export type Sampled = Pick<Counts, (typeof SAMPLED)[number]> & { lag: number | n
 
 const ADD_SAMPLE = `
   insert into weir_samples as old (pipeline, slot, tick, lag, ${SAMPLED})
-  values (?, ${NOW_TICK} % ${SLOTS}, ${NOW_TICK}, ?, ${SAMPLED.map(() => "?")})
+  values (?, ${NOW_TICK} % ${SLOTS}, ${NOW_TICK}, (select sum(lag) from ${REPLICAS} where id = ?), ${SAMPLED.map(() => "?")})
   on conflict (pipeline, slot) do update set tick = excluded.tick, lag = excluded.lag,
   ${SAMPLED.map((name) => `${name} = excluded.${name} + case when old.tick = excluded.tick then old.${name} else 0 end`)}`;
 
-export async function addSample(db: Knex, pipeline: string, counts: Counts, lag: number | null): Promise<void> {
-  await db.raw(ADD_SAMPLE, [pipeline, lag, ...SAMPLED.map((name) => counts[name])]);
+/** With the lag that its replicas have stored. */
+export async function addSample(db: Knex, pipeline: string, counts: Counts): Promise<void> {
+  await db.raw(ADD_SAMPLE, [pipeline, pipeline, ...SAMPLED.map((name) => counts[name])]);
 }
 
 /** Sums by step, a step being `ticks` long and numbered from 1970. All before `firstStep` count as the one before it. */

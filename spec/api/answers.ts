@@ -61,6 +61,7 @@ export const summary = z.object({
   ),
   stages: z.array(z.enum(["filter", "dedup", "join", "transform"])),
   table: z.string().describe("As its file has it, so it may hold {stream}."),
+  workers: z.array(z.string().nullable()).describe("For each replica, the host and process that run it now, if any."),
   lag: z.int().nullable().describe("Records that the sources have and the table does not, where that is known."),
   records_per_second: z.number(),
   last_batch_at: time.nullable(),

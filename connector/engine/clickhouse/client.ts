@@ -17,6 +17,8 @@ export interface RequestOptions {
   exclusiveTo?: TableName;
   /** A table has two lanes, so that the server can read one insert while it writes another. Each is exclusive by itself. */
   lane?: Lane;
+  /** In place of the connection's. */
+  sender?: number;
 }
 
 export type Lane = 0 | 1;
@@ -32,6 +34,8 @@ export interface ConnectOptions {
   onRecovery?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
+  /** Of several that write to one table at once, each has a number, and lanes of its own. */
+  sender?: number;
 }
 
 interface Upload {
@@ -87,6 +91,7 @@ export class ClickHouse {
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
     private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery">,
+    private readonly sender: number,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -105,10 +110,10 @@ export class ClickHouse {
 
   static async connect(
     connection: Connection,
-    { graceMs, warn, signal, ...listener }: ConnectOptions,
+    { graceMs, warn, signal, sender = 0, ...listener }: ConnectOptions,
   ): Promise<ClickHouse> {
     const route = await openRoute(connection);
-    const server = new ClickHouse(connection, route, warn, signal, listener);
+    const server = new ClickHouse(connection, route, warn, signal, listener, sender);
     const graceEndMs = Date.now() + Math.min(graceMs, connection.timeouts.outage / 2);
     try {
       await server.retrying(() =>
@@ -200,9 +205,12 @@ export class ClickHouse {
     await this.finish(await this.send(sql, options));
   }
 
-  /** Waits for whatever still runs in the table's lanes. */
-  async awaitLanes(table: TableName): Promise<void> {
-    await Promise.all(([0, 1] as const).map((lane) => this.command("SELECT 1", { exclusiveTo: table, lane })));
+  /** Waits for whatever still runs in the table's lanes: this sender's, or those of all `senderCount`. */
+  async awaitLanes(table: TableName, senderCount?: number): Promise<void> {
+    for (const sender of senderCount ? Array(senderCount).keys() : [this.sender])
+      await Promise.all(
+        ([0, 1] as const).map((lane) => this.command("SELECT 1", { exclusiveTo: table, lane, sender })),
+      );
   }
 
   /** The length goes ahead of the body, so that the server never stores one that was cut short. */
@@ -230,7 +238,7 @@ export class ClickHouse {
 
   private async request(
     query: string,
-    { settings, exclusiveTo, lane }: RequestOptions,
+    { settings, exclusiveTo, lane, sender = this.sender }: RequestOptions,
     upload?: Upload,
   ): Promise<Readable> {
     this.signal?.throwIfAborted();
@@ -240,7 +248,7 @@ export class ClickHouse {
     });
     const reply = await this.client.exec({
       query,
-      query_id: exclusiveTo && `weir${lane || ""}:${label(exclusiveTo)}`,
+      query_id: exclusiveTo && `weir${2 * sender + (lane ?? 0) || ""}:${label(exclusiveTo)}`,
       clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
       ignore_error_response: true,
       abort_signal: this.signal,

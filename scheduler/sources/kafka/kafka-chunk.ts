@@ -71,7 +71,7 @@ export class KafkaChunk implements Chunk {
   readonly stream: string;
   readonly origin: Origin;
   count = 0;
-  readonly inputs: JsonInput[] = [];
+  inputs: JsonInput[] = [];
   readonly starts: Int32Array;
   readonly ends: Int32Array;
   readonly timesMs: Float64Array;
@@ -83,10 +83,13 @@ export class KafkaChunk implements Chunk {
   lackedIds: number[] = [];
   snapshots: SnapshotStart[] = [];
   /** By index, a tombstone's key as JSON. `key` stays as it came, since rows may be keyed by it. */
-  readonly decodedKeys = new Map<number, Buffer>();
+  decodedKeys = new Map<number, Buffer>();
   private readonly keysAt: Int32Array;
   readonly partitions: Int32Array;
   readonly offsets: Float64Array;
+  writers: Chunk["writers"];
+  /** Once `keep` has dropped records: where all that were read lie, and where each kept one was among them. */
+  private read: { count: number; partitions: Int32Array; offsets: Float64Array; places: number[] } | undefined;
   private readonly endOffsets: number[];
   private readonly latestHeadMs: number;
   private latestMs: number | undefined;
@@ -150,9 +153,41 @@ export class KafkaChunk implements Chunk {
     return this.latestMs > nowMs;
   }
 
+  /** Drops the other replicas' records. Positions and ranges still cover them, since they bear on the order of a merge. */
+  keep(isOwn: (index: number) => boolean): void {
+    const { count, originals, faults, writers } = this;
+    const places: number[] = [];
+    for (let index = 0; index < count; index++) if (isOwn(index)) places.push(index);
+    this.read = { count, partitions: this.partitions.slice(0, count), offsets: this.offsets.slice(0, count), places };
+    this.count = places.length;
+    const columns = [this.starts, this.ends, this.timesMs, this.keysAt, this.partitions, this.offsets];
+    for (const column of originals ? [...columns, originals.starts, originals.ends] : columns)
+      for (let index = 0; index < places.length; index++) column[index] = column[places[index]];
+    const pick = <Item>(items: readonly Item[]) => places.map((place) => items[place]);
+    const renumber = <Value>(byPlace: ReadonlyMap<number, Value>) =>
+      new Map(places.flatMap((place, index) => (byPlace.has(place) ? [[index, byPlace.get(place) as Value]] : [])));
+    this.inputs = pick(this.inputs);
+    this.originals = originals && { ...originals, inputs: pick(originals.inputs) };
+    this.writers = writers && pick(writers);
+    this.faults = faults && renumber(faults);
+    if (this.decodedKeys.size > 0) this.decodedKeys = renumber(this.decodedKeys);
+  }
+
+  private get asRead(): Pick<KafkaChunk, "count" | "partitions" | "offsets"> {
+    return this.read ?? this;
+  }
+
+  /** Where the records from `index` on begin among all that were read. */
+  private placeAmongRead(index: number): number {
+    const { read } = this;
+    return !read ? index : index === this.count ? read.count : index === 0 ? 0 : read.places[index];
+  }
+
   private positionAt(index: number): KafkaPosition {
+    const read = this.asRead;
     const offsets = [...this.endOffsets];
-    for (let later = this.count - 1; later >= index; later--) offsets[this.partitions[later]] = this.offsets[later];
+    for (let later = read.count - 1, first = this.placeAmongRead(index); later >= first; later--)
+      offsets[read.partitions[later]] = read.offsets[later];
     const { label, snapshots } = this;
     return { topic: label.topic, topicId: label.topicId, offsets, ...(snapshots.length > 0 && { snapshots }) };
   }
@@ -160,10 +195,11 @@ export class KafkaChunk implements Chunk {
   private rangeOf(from: number, to: number): KafkaRange {
     const { lackedIds } = this;
     const spans: KafkaRange["spans"] = [];
-    for (let index = from; index < to; index++) {
-      const partition = this.partitions[index];
-      spans[partition] ??= [partition, this.offsets[index], 0];
-      spans[partition][2] = this.offsets[index] + 1;
+    const { partitions, offsets } = this.asRead;
+    for (let index = this.placeAmongRead(from), end = this.placeAmongRead(to); index < end; index++) {
+      const partition = partitions[index];
+      spans[partition] ??= [partition, offsets[index], 0];
+      spans[partition][2] = offsets[index] + 1;
     }
     return { topicId: this.label.topicId, spans: spans.filter(Boolean), ...(lackedIds.length > 0 && { lackedIds }) };
   }

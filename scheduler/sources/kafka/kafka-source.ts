@@ -1,6 +1,7 @@
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { SourceGapError } from "../../errors.ts";
+import { type Deal, dealFor, ownsPartition } from "../../replicas/share.ts";
 import { Decoder } from "../formats/decoder.ts";
 import type { KeptChunk } from "../kept-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
@@ -8,12 +9,10 @@ import type { Stream } from "../stream.ts";
 import { GroupMirror } from "./group-mirror.ts";
 import type { KafkaChunk, KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
 import type { TopicState } from "./kafkajs.ts";
+import { KeyDealer } from "./key-dealer.ts";
 import { PartitionReader } from "./partition-reader.ts";
 import { Edge, Topic } from "./topic.ts";
 import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
-
-const distance = (from: number[], to: number[]) =>
-  to.reduce((sum, end, partition) => sum + Math.max(0, end - (from[partition] ?? 0)), 0);
 
 async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder, lackedIds?: number[]): Promise<void> {
   const faults = new Map(chunk.faults);
@@ -34,16 +33,19 @@ export class KafkaSource implements Source {
   /** Plain JSON needs none. */
   private readonly decoder: Decoder | undefined;
   private reader: TopicReader | undefined;
+  /** Absent unless replicas share the topic. */
+  private readonly deal: Deal | undefined;
 
   constructor(
     private readonly stream: Stream,
     private readonly config: KafkaConfig,
     group: string,
-    options: SourceOptions,
+    private readonly options: SourceOptions,
     isJoined = false,
   ) {
     const isPlain = !config.registry && !config.schema_file && !config.unwrap;
     this.decoder = isPlain ? undefined : new Decoder(config, stream, isJoined, options);
+    this.deal = dealFor(options.share, stream.id, config.topic);
     this.topic = new Topic(config, options.graceMs, options.onRetry);
     this.mirror = new GroupMirror(new Topic(config, options.graceMs), group, options.log);
   }
@@ -61,6 +63,35 @@ export class KafkaSource implements Source {
       if (decoder.readsKeys) await decodeTombstones(chunk, decoder, lackedIds);
       yield chunk;
     }
+  }
+
+  private async *dealt(chunks: AsyncIterable<KafkaChunk>): AsyncGenerator<KafkaChunk> {
+    const { deal, options } = this;
+    if (deal?.by !== "key" || !deal.dedup || !options.share) return yield* chunks;
+    const dealer = new KeyDealer(options.share, deal.dedup.key);
+    for await (const chunk of chunks) {
+      chunk.keep((index) => dealer.isOwn(chunk, index));
+      yield chunk;
+    }
+  }
+
+  private reads(partition: number): boolean {
+    const { share } = this.options;
+    return !share || this.deal?.by !== "partition" || ownsPartition(share, partition);
+  }
+
+  private readerAt(partition: number, offset: number): PartitionReader {
+    const reader = new PartitionReader(partition, offset);
+    if (!this.reads(partition)) reader.leaveAlone();
+    return reader;
+  }
+
+  /** Replicas that all read a partition each count a part of its lag. */
+  private distance(from: number[], to: number[]): number {
+    const { share } = this.options;
+    const gaps = to.map((end, partition) => (this.reads(partition) ? Math.max(0, end - (from[partition] ?? 0)) : 0));
+    const readers = share && this.deal && this.deal.by !== "partition" ? share.count : 1;
+    return Math.ceil(gaps.reduce((sum, gap) => sum + gap, 0) / readers);
   }
 
   private recallSnapshots(position: unknown): void {
@@ -102,19 +133,18 @@ export class KafkaSource implements Source {
     return starts.map((start, partition) => offsets[partition] ?? start);
   }
 
-  async *read(from: unknown, { isBounded, isJoined }: Reading): AsyncGenerator<KafkaChunk> {
+  async *read(from: unknown, { isBounded, until, isJoined }: Reading): AsyncGenerator<KafkaChunk> {
     const { topic } = this.config;
     const state = await this.topic.describe();
     checkSameTopic(topic, this.own(from)?.topicId, state);
     this.recallSnapshots(from);
-    const partitions = (await this.offsetsFrom(from)).map(
-      (offset, partition) => new PartitionReader(partition, offset),
-    );
+    const partitions = (await this.offsetsFrom(from)).map((offset, partition) => this.readerAt(partition, offset));
     const ends = isBounded ? await this.topic.offsetsAt(Edge.End) : [];
-    for (const reader of isBounded ? partitions : []) {
+    const limits = until?.get(this.stream.id) ?? ends;
+    for (const reader of partitions.filter(({ partition }) => isBounded && this.reads(partition))) {
       // An offset past the end is either inside an open transaction or lost, and only a fetch can tell which.
       if (reader.position > ends[reader.partition]) await this.checkOffset(state, reader);
-      reader.limit = Math.max(reader.position, ends[reader.partition]);
+      reader.limit = Math.max(reader.position, limits[reader.partition] ?? 0);
     }
     // Compaction can take records from the middle of a range before it is read again.
     const isReplayable = !(await this.topic.mayBeCompacted());
@@ -123,9 +153,9 @@ export class KafkaSource implements Source {
       { source: this.stream.id, topic, topicId: state.id, isReplayable, isJoined },
       state,
       partitions,
-      !isBounded,
+      isBounded ? undefined : (partition, offset) => this.readerAt(partition, offset),
     );
-    yield* this.decoded(this.reader.chunks());
+    yield* this.dealt(this.decoded(this.reader.chunks()));
   }
 
   private async checkOffset(state: TopicState, { partition, fetchOffset }: PartitionReader): Promise<void> {
@@ -153,16 +183,15 @@ export class KafkaSource implements Source {
       { source: this.stream.id, topic, topicId: state.id, isReplayable: true },
       state,
       [...readers.values()],
-      false,
     );
     for (const { spans, lackedIds } of ranges) {
-      for (const [partition, , end] of spans) (readers.get(partition) as PartitionReader).limit = end;
-      for await (const chunk of this.decoded(reader.chunks(), lackedIds)) if (chunk.count > 0) yield chunk;
+      for (const [partition, first, end] of spans) readers.get(partition)?.confine(first, end);
+      for await (const chunk of this.dealt(this.decoded(reader.chunks(), lackedIds))) if (chunk.count > 0) yield chunk;
     }
   }
 
   async acknowledge(position: unknown): Promise<void> {
-    const offsets = this.own(position)?.offsets;
+    const offsets = this.deal ? await this.options.commonOffsets?.(this.stream.id) : this.own(position)?.offsets;
     if (offsets) this.mirror.show(offsets);
   }
 
@@ -171,11 +200,11 @@ export class KafkaSource implements Source {
       this.own(position)?.offsets,
       this.reader?.partitions.map(({ end, position }) => (Number.isFinite(end) ? end : position)),
     ];
-    return offsets && ends && distance(offsets, ends);
+    return offsets && ends && this.distance(offsets, ends);
   }
 
   async lag(position: unknown): Promise<number> {
-    return distance(await this.offsetsFrom(position), await this.topic.offsetsAt(Edge.End));
+    return this.distance(await this.offsetsFrom(position), await this.topic.offsetsAt(Edge.End));
   }
 
   async seek(from: unknown, target: SeekTarget): Promise<KafkaPosition> {

@@ -66,9 +66,22 @@ export class PartitionReader {
   /** A fetch gives whole batches, so the first may hold records from before `start`. */
   constructor(
     readonly partition: number,
-    private readonly start: number,
+    private start: number,
   ) {
     this.fetchOffset = start;
+  }
+
+  /** It is another replica's to read, so it holds nothing back. */
+  leaveAlone(): void {
+    this.limit = this.start;
+    this.endAtMs = Number.POSITIVE_INFINITY;
+  }
+
+  /** Gives out only these offsets next. Those that it passes over were all other replicas'. */
+  confine(first: number, end: number): void {
+    this.start = first;
+    this.limit = end;
+    if (this.hasHead && this.offset < first) this.advance();
   }
 
   /** All before this offset is given out, or is no record: a marker, an aborted write, or a gap left by compaction. */

@@ -3,7 +3,7 @@ import { OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import { SourceGapError } from "../../errors.ts";
 import { type ChunkLabel, KafkaChunk } from "./kafka-chunk.ts";
 import type { TopicState } from "./kafkajs.ts";
-import { FAR_FUTURE_MS, PartitionReader } from "./partition-reader.ts";
+import { FAR_FUTURE_MS, type PartitionReader } from "./partition-reader.ts";
 import { Edge, type Topic } from "./topic.ts";
 
 const ROUND_BYTES = 4 * 2 ** 20;
@@ -12,6 +12,7 @@ const PARTITION_BYTES_MIN = 2 ** 18;
 const SHARING_PARTITIONS_MAX = 8;
 /** Rounds at the log's end are spaced, or each would carry a handful of records. */
 const LIVE_ROUND_MS = 20;
+const SPARE_ROUND_MS = 1000;
 const STALL_MS = 120_000;
 
 export function checkSameTopic(topic: string, savedId: string | undefined, { id }: TopicState): void {
@@ -44,13 +45,13 @@ export class TopicReader {
   private roundAtMs = 0;
   private stuckSinceMs: number | undefined;
 
-  /** `follows` says that partitions added later are read too, from their start. */
+  /** With `follow` it never ends, and has that make a reader for each partition that is added. */
   constructor(
     private readonly topic: Topic,
     private readonly label: ChunkLabel,
     private state: TopicState,
     readonly partitions: PartitionReader[],
-    private readonly follows: boolean,
+    private readonly follow?: (partition: number, start: number) => PartitionReader,
   ) {}
 
   /** Ends once every partition is at its limit. A chunk with no records only moves the position. */
@@ -66,7 +67,7 @@ export class TopicReader {
         reported = this.positions();
         yield chunk;
       }
-      if (this.partitions.every(({ position, limit }) => position >= limit)) return;
+      if (!this.follow && this.partitions.every(({ position, limit }) => position >= limit)) return;
       await this.finishRound();
     }
   }
@@ -81,7 +82,9 @@ export class TopicReader {
     const wanting = this.partitions
       .filter(({ fetchOffset, limit, bufferedBytes }) => fetchOffset < limit && bufferedBytes < 1.5 * maxBytes)
       .sort((a, b) => Number(a.hasHead) - Number(b.hasHead) || a.bufferedBytes - b.bufferedBytes);
-    if (wanting.length === 0) return undefined;
+    // A replica with no partitions only looks for new ones.
+    const isSpare = this.follow && this.partitions.every(({ limit }) => Number.isFinite(limit));
+    if (wanting.length === 0 && !isSpare) return undefined;
     const isLive = !this.partitions.some(
       (reader) => reader.isBehind || (reader.fetchOffset < reader.limit && !wanting.includes(reader)),
     );
@@ -90,7 +93,7 @@ export class TopicReader {
     const partitions = wanting.map(({ partition, fetchOffset }) => ({ partition, fetchOffset, maxBytes }));
     const fetch = () => this.topic.fetch(this.state, { partitions, maxBytes: ROUND_BYTES, maxWaitTime });
     this.roundAtMs = Date.now();
-    const round = isLive ? sleep(LIVE_ROUND_MS).then(fetch) : fetch();
+    const round = isLive ? sleep(isSpare ? SPARE_ROUND_MS : LIVE_ROUND_MS).then(fetch) : fetch();
     // It is awaited later, or never.
     round.catch(() => {});
     return round;
@@ -118,9 +121,9 @@ export class TopicReader {
       hasMoved ||= reader.fetchOffset > fetchOffset;
     }
     await this.checkStall(hasMoved, startMs);
-    if (this.follows && state.leaders.length > this.partitions.length) {
+    if (this.follow && state.leaders.length > this.partitions.length) {
       for (const start of (await this.topic.offsetsAt(Edge.Start)).slice(this.partitions.length)) {
-        this.partitions.push(new PartitionReader(this.partitions.length, start));
+        this.partitions.push(this.follow(this.partitions.length, start));
       }
     }
   }

@@ -98,6 +98,7 @@ export class JoinSource implements Source {
       keepsMeta,
       mayDelete: destination.mode === "dedupe",
       leftNames: this.leftNames,
+      isFollower: Boolean(this.options.share?.index),
       log: this.options.log,
     });
     this.segmenter = segmenter;
@@ -122,7 +123,7 @@ export class JoinSource implements Source {
       const sides = this.sides.map((side, hand) =>
         side.read(segmenter.position.sides[hand], { ...reading, isJoined: true }),
       );
-      return new Merge(sides, () => segmenter.newRound(), delayMsMax).rounds();
+      return new Merge(sides, () => segmenter.newRound(), delayMsMax, !reading.until).rounds();
     });
   }
 

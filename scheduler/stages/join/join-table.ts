@@ -74,6 +74,15 @@ export class JoinTable {
     });
   }
 
+  /** As safe to repeat. */
+  insertSelect(sql: string, beforeSend: () => void): Promise<void> {
+    const { server } = this.site;
+    return server.retrying(() => {
+      beforeSend();
+      return server.command(`INSERT INTO ${this.name} ${sql}`, { settings: STEP_SETTINGS, exclusiveTo: this.table });
+    });
+  }
+
   async alter(changes: string[]): Promise<void> {
     const { server } = this.site;
     for (const sql of this.site.alter(this.table, changes))

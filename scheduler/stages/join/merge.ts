@@ -68,11 +68,12 @@ export class Merge {
   private wake = () => {};
   private lastRecordAtMs = Date.now();
 
-  /** `sides` are by hand. */
+  /** `sides` are by hand. Unless they are read to the present, their end says nothing of the time. */
   constructor(
     sides: AsyncIterable<KafkaChunk>[],
     private readonly newRound: () => Round,
     private readonly delayMsMax: number,
+    private readonly isToPresent = true,
   ) {
     this.intakes = sides.map((side) => new Intake(side, Date.now(), () => this.wake()));
   }
@@ -90,9 +91,9 @@ export class Merge {
       dueMs ??= nowMs + (hasTaken ? this.delayMsMax : 0);
       const positions = isOver || round.isFull || nowMs >= dueMs ? intakes.map(({ position }) => position) : undefined;
       if (positions?.every(Boolean)) {
-        const isQuiet = isOver || nowMs - this.lastRecordAtMs >= QUIET_MS;
+        const isQuiet = this.isToPresent && (isOver || nowMs - this.lastRecordAtMs >= QUIET_MS);
         const clockMs = isQuiet ? Math.min(...intakes.map((intake) => intake.idleAsOf(nowMs) ?? 0)) : 0;
-        const isEmpty = round.counts.read === 0;
+        const { isEmpty } = round;
         const changed = this.change(this.holdMs(nowMs));
         yield round.close(clockMs, positions);
         if (isOver) return;

@@ -10,6 +10,7 @@ import { Frame, Role, setRole } from "./frame.ts";
 import type { Side } from "./side.ts";
 
 const DEAD_LETTERS_MAX = 2000;
+const noRoundCounts = () => noCountsWith({ right_records: 0, tombstones: 0, keyless: 0 });
 export const enum Hand {
   Left,
   Right,
@@ -17,7 +18,8 @@ export const enum Hand {
 
 /** The next records of both sides, as frames in the order in which the join is to take them. */
 export class Round {
-  readonly counts = noCountsWith({ right_records: 0, tombstones: 0, keyless: 0 });
+  readonly counts = noRoundCounts();
+  private readonly uncounted = noRoundCounts();
   readonly deadLetters: DeadLetter[] = [];
   readonly replayedIds: number[] = [];
   /** By hand, for a side with a window. For each frame, a row with its offset, and its claim. */
@@ -43,14 +45,23 @@ export class Round {
     for (const side of sides) side.nowMs = Date.now();
   }
 
+  get isEmpty(): boolean {
+    return this.readBytes === 0;
+  }
+
+  private countsOf({ options }: Side) {
+    return options.isUncounted ? this.uncounted : this.counts;
+  }
+
   get isFull(): boolean {
     return this.readBytes >= this.bytesMax || this.deadLetters.length >= DEAD_LETTERS_MAX;
   }
 
   /** `timeMs` is the record's for matching, and `clockMs` how far it shows time to have come, or zero. */
   add(hand: Hand, chunk: KafkaChunk | KeptChunk, index: number, timeMs: number, clockMs: number): void {
-    const { frames, counts } = this;
+    const { frames } = this;
     const side = this.sides[hand];
+    const counts = this.countsOf(side);
     const frame = frames.length;
     counts.read++;
     this.readBytes += Frame.Record + Math.max(0, chunk.ends[index] - chunk.starts[index]);
@@ -61,7 +72,8 @@ export class Round {
       counts.filtered++;
       if (chunk.ends[index] < 0) counts.tombstones++;
     } else if (fault !== undefined) {
-      this.deadLetters.push({ ...keepRecord(chunk, index, { readMs: Date.now(), ordinal: 0 }), reason: fault });
+      if (!side.options.isUncounted)
+        this.deadLetters.push({ ...keepRecord(chunk, index, { readMs: Date.now(), ordinal: 0 }), reason: fault });
       counts.dead_letters++;
     } else {
       this.stamp(frame, chunk, index);
@@ -106,7 +118,8 @@ export class Round {
       if (kept[next] === frame) next++;
       else setRole(this.frames.view, frame, Role.None);
     }
-    this.counts.duplicates += batch.duplicates;
-    if (hand === Hand.Right) this.counts.right_records -= batch.duplicates;
+    const counts = this.countsOf(this.sides[hand]);
+    counts.duplicates += batch.duplicates;
+    if (hand === Hand.Right) counts.right_records -= batch.duplicates;
   }
 }

@@ -25,6 +25,15 @@ const SWEEP_MS_MAX = 6 * 3_600_000;
 const NO_BYTES = Buffer.alloc(0);
 const NO_CLAIMS: ClaimStore = { count: async () => 0, load: async () => NO_BYTES };
 
+interface SegmenterOptions {
+  keepsMeta: boolean;
+  mayDelete: boolean;
+  leftNames: string[];
+  /** Every replica reads the right side, and the first accounts for it. */
+  isFollower: boolean;
+  log: Log;
+}
+
 /** Runs rounds through the join, and stores each segment that they give. With no `store` all stays in memory. */
 export class Segmenter {
   private readonly journal: Journal | undefined;
@@ -44,7 +53,7 @@ export class Segmenter {
     private readonly config: JoinConfig,
     public position: JoinPosition,
     private readonly store: JoinStore | undefined,
-    { keepsMeta, mayDelete, leftNames, log }: { keepsMeta: boolean; mayDelete: boolean; leftNames: string[]; log: Log },
+    { keepsMeta, mayDelete, leftNames, isFollower, log }: SegmenterOptions,
   ) {
     const { left, right, type, memory_mb } = config;
     const budgetBytes = memory_mb * 2 ** 20;
@@ -54,7 +63,7 @@ export class Segmenter {
     this.leftNames = names;
     this.sides = [
       new Side(left, { role: Role.Left, keepsLone: type === "left", keepsMeta, mayDelete, names }),
-      new Side(right, { role: Role.Right }),
+      new Side(right, { role: Role.Right, isUncounted: isFollower }),
     ];
     this.windows = [left, right].map(
       ({ config: { dedup } }, hand) =>
@@ -96,7 +105,7 @@ export class Segmenter {
 
   /** The round's positions, counts and claims go with its first segment, which keeps what it has left of its frames. */
   async *segmentsOf(round: Round): AsyncGenerator<Segment> {
-    const isIdle = round.counts.read === 0 && isDeepStrictEqual(round.positions, this.position.sides);
+    const isIdle = round.isEmpty && isDeepStrictEqual(round.positions, this.position.sides);
     if (isIdle && !(this.position.waiting > 0 && (await this.recall?.mayExpire(this.position, round.closingMs))))
       return;
     for (const [hand, window] of this.windows.entries()) if (window) await round.dropDuplicates(hand, window);

@@ -19,6 +19,8 @@ interface SideOptions {
   mayDelete?: boolean;
   /** Gathers the names of its top-level fields. */
   names?: Set<string>;
+  /** Its records add to no counts, and make no dead letters. */
+  isUncounted?: boolean;
 }
 
 /** Filters one side's records, and makes frames of the rest. */
@@ -27,7 +29,7 @@ export class Side {
 
   constructor(
     readonly settings: JoinSide,
-    private readonly options: SideOptions,
+    readonly options: SideOptions,
   ) {
     this.scan = this.prepare();
   }

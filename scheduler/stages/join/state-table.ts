@@ -20,6 +20,9 @@ const COLUMNS = {
   frame: "String",
 };
 const INPUT = Object.entries(COLUMNS).map((column) => column.join(" "));
+const BESIDE_ID = Object.keys(COLUMNS)
+  .filter((name) => name !== "id")
+  .join();
 export const CLAIM_ROLES = [Role.LeftClaim, Role.RightClaim];
 /** So many of a side's latest claims tell how far its time has come. */
 const WATERMARK_CLAIMS = 1000;
@@ -114,6 +117,27 @@ export class StateTable {
     const gone = `SELECT id ${from} AND role = ${Role.Gone}`;
     return `SELECT id, ${columns} ${from} AND (role = ${Role.Right} AND id GLOBAL IN (${this.latestRights(segment, rights)})
       OR role = ${Role.Left} AND (${lefts}) AND id GLOBAL NOT IN (${gone})) LIMIT 1 BY id`;
+  }
+
+  /** Adds the rows that a query on another join's table gives, as a part of one segment. */
+  copy([segment, attempt]: SegmentId, rows: string, beforeSend: () => void): Promise<void> {
+    const columns = Object.keys(COLUMNS);
+    return this.table.insertSelect(`SELECT ${segment}, ${attempt}, ${columns} FROM (${rows})`, beforeSend);
+  }
+
+  heldRights(segment: number): string {
+    return this.held(segment, { rights: "1", lefts: "0" }, BESIDE_ID);
+  }
+
+  /** Numbered anew from `firstId` on, in their order. */
+  waitingRows(segment: number, firstId: number): string {
+    const rows = `SELECT *, ${firstId - 1} + row_number() OVER (ORDER BY id) AS new_id FROM (${this.held(segment, ALL_LEFTS, BESIDE_ID)})`;
+    const frame = `concat(substring(frame, 1, ${Frame.Id}), reinterpretAsFixedString(toFloat64(new_id)), substring(frame, ${Frame.Id + 9}))`;
+    return `SELECT * REPLACE (new_id AS id, ${frame} AS frame) FROM (${rows})`;
+  }
+
+  claimRows(segment: number, role: Role, condition: string): string {
+    return `SELECT * FROM ${this.table.name} WHERE ${this.countsUpTo(segment)} AND role = ${role} AND ${condition}`;
   }
 
   async measure(segment: number, pick: Pick) {

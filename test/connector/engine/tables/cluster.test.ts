@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { freePort } from "../../../../connector/engine/clickhouse/embedded.ts";
+import { clusterProxy, startShards } from "../../../support/cluster.ts";
 import { destination } from "../../../support/connector.ts";
 import {
   dedupeStream,
@@ -12,41 +12,17 @@ import {
   status,
   stream,
 } from "../../../support/messages.ts";
-import { isChange, startProxy } from "../../../support/proxy.ts";
-import { startServer } from "../../../support/server.ts";
+import { isChange } from "../../../support/proxy.ts";
 
 let shards = [];
 
 beforeAll(async () => {
-  const password = "shared";
-  const ports = [await freePort(), await freePort()];
-  const replica = (port) =>
-    `<replica><host>127.0.0.1</host><port>${port}</port><user>weir</user><password>${password}</password></replica>`;
-  const sharded = ports.map((port) => `<shard>${replica(port)}</shard>`).join("");
-  const configXml = `<remote_servers><sharded>${sharded}</sharded><mirrored><shard>${ports.map(replica).join("")}</shard></mirrored></remote_servers>`;
-  shards = await Promise.all(ports.map((tcpPort) => startServer({ tcpPort, password, configXml })));
+  shards = await startShards();
   return async () => void (await Promise.all(shards.map((shard) => shard.stop())));
 });
 
-/**
- * The embedded server has no Keeper, so it can run neither ON CLUSTER nor a replicated engine. This has the server parse
- * each such statement as sent, then runs it on both servers without those two. Inserts and reads pass untouched.
- */
-async function onCluster(cluster, losesReply = () => false) {
-  const clause = ` ON CLUSTER \`${cluster}\``;
-  const { port, calls } = await startProxy(shards[0].connection, async ({ sql, forward, isInsert, parameters }) => {
-    if (!sql.includes(clause)) {
-      const reply = await forward();
-      return isInsert && losesReply() ? undefined : reply;
-    }
-    // Each node runs a queued statement under an id of its own, so none can refuse what another has run.
-    parameters.delete("query_id");
-    const parsed = await forward({ sql: `EXPLAIN AST ${sql}` });
-    if (parsed.status !== 200 || sql.startsWith("SYSTEM SYNC")) return parsed;
-    const local = sql.replace(clause, "").replace("ENGINE = Replicated", "ENGINE = ");
-    const replies = await Promise.all(shards.map(({ connection }) => forward({ port: connection.port, sql: local })));
-    return replies.find((reply) => reply.status !== 200) ?? replies[0];
-  });
+async function onCluster(cluster, losesReply) {
+  const { port, calls } = await clusterProxy(shards, cluster, losesReply);
   const target = destination({ port, cluster }, shards[0].connection);
   const ddl = () => calls.map(({ sql }) => sql).filter((sql) => isChange(sql) && !sql.startsWith("INSERT"));
   return {

@@ -1,0 +1,60 @@
+import type { KafkaPosition } from "../sources/kafka/kafka-chunk.ts";
+import type { Progress } from "../store/pipelines.ts";
+import { dealFor } from "./share.ts";
+
+type Positions = Progress["positions"];
+
+/** A join is one source, named after its two topics and with a position in each. */
+const sidesOf = (source: string, position: unknown): [string, KafkaPosition][] =>
+  source.split("+").map((name, hand) => [name, Object(position).sides?.[hand] ?? position]);
+
+/** By the name of a Kafka source in the file. */
+export const topicPositions = (positions: Positions) =>
+  new Map(
+    Object.entries(positions)
+      .flatMap(([source, position]) => sidesOf(source, position))
+      .filter(([, position]) => position?.offsets),
+  );
+
+/** Where a single reader would go on: all that lies before is stored, whichever replica it belongs to. */
+export function commonPositions(replicas: readonly Progress[]): Positions {
+  const [{ share, positions }] = replicas;
+  const all = replicas.map((progress) => topicPositions(progress.positions));
+  function common([name, first]: [string, KafkaPosition]): KafkaPosition {
+    const deal = dealFor(share, name, first?.topic);
+    if (!deal) return first;
+    const own = all.map((topics) => topics.get(name) ?? first);
+    const readersOf = (partition: number) => (deal.by === "partition" ? [own[partition % own.length]] : own);
+    const offsets: number[] = [];
+    // A partition that a replica has not seen yet is new, and none of its records is stored there.
+    const [{ offsets: starts }] = own.toSorted((a, b) => b.offsets.length - a.offsets.length);
+    for (const [partition, start] of starts.entries())
+      offsets.push(
+        Math.min(
+          ...readersOf(partition).map(({ offsets }) => offsets[partition] ?? (deal.by === "partition" ? start : 0)),
+        ),
+      );
+    const snapshots = own.flatMap(({ snapshots = [] }, index) =>
+      snapshots.filter(([partition]) => readersOf(partition)[0] === own[index]),
+    );
+    return { ...first, offsets, ...(snapshots.length > 0 && { snapshots }) };
+  }
+  return Object.fromEntries(
+    Object.entries(positions).map(([source, position]) => {
+      const sides = sidesOf(source, position).map(common);
+      return [source, sides.length === 1 ? sides[0] : { ...Object(position), sides }];
+    }),
+  );
+}
+
+/** By source, the furthest offset that any of `all` has in each partition of the topic that it now reads. */
+export function furthestOffsets(all: readonly Positions[], topicOf: (source: string) => string | undefined) {
+  const furthest = new Map<string, number[]>();
+  for (const [name, { topic, offsets }] of all.flatMap((positions) => [...topicPositions(positions)])) {
+    if (topic !== topicOf(name)) continue;
+    const known = furthest.get(name) ?? [];
+    for (const [partition, offset] of offsets.entries()) known[partition] = Math.max(known[partition] ?? 0, offset);
+    furthest.set(name, known);
+  }
+  return furthest;
+}

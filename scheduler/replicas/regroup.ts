@@ -1,0 +1,94 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { listedSources, type SourceConfig } from "../../spec/pipeline.ts";
+import { dropStateTables, isLeftOver } from "../load/state-tables.ts";
+import type { Host } from "../runtime/host.ts";
+import { type Lease, StoppedError } from "../runtime/lease.ts";
+import type { Job, Session } from "../runtime/session.ts";
+import { Sync } from "../runtime/sync.ts";
+import type { SeekTarget } from "../sources/source.ts";
+import type { JoinPosition } from "../stages/join/position.ts";
+import { getPipeline, type Progress, positionIn } from "../store/pipelines.ts";
+import { admitFollowers } from "../store/replicas.ts";
+import { commonProgress, replaceCrew, withEverySession } from "./crew.ts";
+import { furthestOffsets } from "./positions.ts";
+import { dealsOf } from "./share.ts";
+
+const NOWHERE_ELSE: SeekTarget = { to: "offsets", offsets: {} };
+
+/** Where all replicas can meet: no record past it is stored, and for a join it is one instant in both topics. */
+async function meetingPoint(sessions: Session[]): Promise<Map<string, number[]>> {
+  const [first] = sessions;
+  const { pipeline } = first.job;
+  const [config] = pipeline.sources;
+  const all = sessions.map(({ ledger }) => ledger.progress.positions);
+  const clocks = sessions.map((session) => (session.positionOf(config.name) as JoinPosition | undefined)?.clockMs ?? 0);
+  const timeMs = Math.max(...clocks);
+  if (config.join && timeMs > 0 && sessions.length > 1) {
+    const source = await first.source(config);
+    all.push({ [config.name]: await source.seek(first.positionOf(config.name), { to: "time", timeMs }) });
+  }
+  return furthestOffsets(all, (name) => listedSources(pipeline).find((source) => source.name === name)?.kafka?.topic);
+}
+
+/** `latest` must mean one place to all replicas. */
+async function pinned(session: Session, config: SourceConfig, from: unknown): Promise<unknown> {
+  const source = await session.source(config);
+  let position = from;
+  for (const { name } of listedSources({ sources: [config] }))
+    position = await source.seek(position, NOWHERE_ELSE, name);
+  return position;
+}
+
+async function deal(sessions: Session[], count: number, job: Job): Promise<void> {
+  const [first] = sessions;
+  const common = { ...commonProgress(sessions), version: undefined, dealing: randomUUID() };
+  const { sources, destination } = job.pipeline;
+  for (const config of count > 1 ? sources : [])
+    common.positions[config.name] = await pinned(first, config, positionIn(common, config.name));
+  const heirs = Array.from({ length: count }, (_, index) => {
+    const share = count > 1 ? { index, count, deals: dealsOf(job.pipeline) } : undefined;
+    return { progress: { ...common, share } as Progress, waiting: 0 };
+  });
+  for (const config of sources.filter(({ join }) => join)) {
+    const { handOver } = await import("../stages/join/hand-over.ts");
+    const olds = sessions.map(async (session) => ({
+      home: await session.homeOf(config),
+      position: session.positionOf(config.name),
+    }));
+    const homes = await Promise.all(heirs.map(({ progress }) => first.homeOf(config, progress)));
+    const positions = await handOver(await Promise.all(olds), homes, positionIn(common, config.name));
+    for (const [index, position] of positions.entries()) {
+      heirs[index].progress.positions = { [config.name]: position };
+      heirs[index].waiting = position.waiting;
+    }
+  }
+  await replaceCrew(sessions, heirs);
+  const owned = heirs.map(({ progress }) => progress);
+  await dropStateTables(
+    await first.server(),
+    destination.database,
+    first.lease.id,
+    isLeftOver(first.lease.id, sources, owned),
+  );
+}
+
+/**
+ * Has `count` replicas share the pipeline whose first one `lease` holds. If they have to change, all are stopped and
+ * brought to one place, each with its own records, and from there the records are dealt anew.
+ */
+export async function regroup(host: Host, lease: Lease, job: Job, count: number): Promise<void> {
+  const db = await host.store();
+  const { share } = (await getPipeline(db, job.pipeline.name)).progress;
+  if (!share && count === 1) return;
+  if (share?.count === count && isDeepStrictEqual(share.deals, dealsOf(job.pipeline)))
+    return admitFollowers(db, lease.id, job.version);
+  await withEverySession(host, lease, job, async (sessions) => {
+    for (const session of sessions) await new Sync(session).settle();
+    const until = await meetingPoint(sessions);
+    for (const session of until.size > 0 ? sessions : []) await new Sync(session).read(true, until);
+    if (lease.stopping.signal.aborted) throw new StoppedError();
+    await deal(sessions, count, job);
+    sessions[0].log.info(count === 1 ? "One replica has all the records" : `${count} replicas share the records`);
+  });
+}

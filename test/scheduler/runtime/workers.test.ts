@@ -1,0 +1,73 @@
+import { expect, test } from "vitest";
+import { until } from "../../support/connector.ts";
+import { range } from "../../support/messages.ts";
+import { kafkaPipeline } from "../../support/scheduler.ts";
+import { startWorkers } from "../../support/workers.ts";
+
+const records = (from, count) => range(count).map((index) => ({ n: from + index }));
+
+test("workers share the streams evenly as they come, stop and freeze, and every table stays exact", {
+  timeout: 240_000,
+}, async (context) => {
+  const pipeline = await kafkaPipeline(context, { destination: { batch: { max_delay: "50ms" } } });
+  const names = range(6).map((index) => `p${index}`);
+  const { workers, pids } = await startWorkers(pipeline, 2);
+  await Promise.all(
+    names.map((name) => pipeline.ask("apply", pipeline.file({ pipeline: { name }, destination: { table: name } }))),
+  );
+  let sent = 0;
+  async function expectLoads(loads) {
+    await pipeline.topic.send(records(sent, 50));
+    sent += 50;
+    await until(async () => {
+      const running = await pids();
+      expect(workers.map(({ pid }) => running.filter((other) => other === pid).length)).toEqual(loads);
+    });
+    for (const name of names) await pipeline.hasRows("toInt32(n)", range(sent), name);
+  }
+  await expectLoads([3, 3]);
+  workers.push(await pipeline.serve());
+  await expectLoads([2, 2, 2]);
+
+  // A clean stop leaves no lease to run out.
+  expect((await workers[0].kill("SIGTERM")).code).toBe(0);
+  expect(await pipeline.store(`select from weir_pipelines where (owner ->> 'pid')::int = ${workers[0].pid}`)).toEqual(
+    [],
+  );
+  await expectLoads([0, 3, 3]);
+
+  workers[1].isFrozen = process.kill(workers[1].pid, "SIGSTOP");
+  await expectLoads([0, 0, 6]);
+  workers[1].isFrozen = !process.kill(workers[1].pid, "SIGCONT");
+  await expectLoads([0, 3, 3]);
+  await workers[2].kill();
+  await expectLoads([0, 6, 0]);
+});
+
+test("leases are renewed and streams load while another fails, and while writes wait for every connection to the store", async (context) => {
+  const pipeline = await kafkaPipeline(context, { destination: { batch: { max_delay: "50ms" } } });
+  await startWorkers(pipeline, 1);
+  await pipeline.ask("apply", pipeline.file({ pipeline: { name: "broken" }, kafka: { topic: "none" } }));
+  const names = range(9).map((index) => `p${index}`);
+  await Promise.all(
+    names.map((name) => pipeline.ask("apply", pipeline.file({ pipeline: { name }, destination: { table: name } }))),
+  );
+  await pipeline.topic.send(records(0, 10));
+  for (const name of names) await pipeline.hasRows("toInt32(n)", range(10), name);
+
+  // Each table's change now holds a connection, for longer than a lease lasts.
+  const epochs = () => pipeline.store("select name, epoch from weir_pipelines where name <> 'broken' order by name");
+  const before = await epochs();
+  const locked = pipeline.store("do $$ begin lock weir_schemas; perform pg_sleep(13); end $$");
+  await until(async () =>
+    expect(
+      await pipeline.store(
+        "select from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()",
+      ),
+    ).toHaveLength(1),
+  );
+  await pipeline.topic.send([{ n: 10, more: true }]);
+  await locked;
+  for (const name of names) await pipeline.hasRows("toInt32(n)", range(11), name);
+  expect(await epochs()).toEqual(before);
+});
