@@ -15,30 +15,35 @@ export function place(replicas: readonly Placed[], workers: readonly string[]): 
   const places: string[] = [];
   const burden = (id: string, worker: string) =>
     (siblings.get(id + worker) ?? 0) * replicas.length + (loads.get(worker) ?? 0);
-  function count(index: number, change: number): void {
-    const worker = places[index];
+  function count(index: number, worker: string, change: number): void {
     const pair = replicas[index].id + worker;
     loads.set(worker, (loads.get(worker) ?? 0) + change);
     siblings.set(pair, (siblings.get(pair) ?? 0) + change);
   }
-  /** Says whether it has found a better place. */
-  function settle(index: number): boolean {
-    const { id } = replicas[index];
-    const before = places[index];
-    if (before !== undefined) count(index, -1);
-    for (const worker of loads.keys())
-      if (places[index] === undefined || burden(id, worker) < burden(id, places[index])) places[index] = worker;
-    count(index, 1);
-    return places[index] !== before;
+  function put(index: number, worker: string): void {
+    if (places[index] !== undefined) count(index, places[index], -1);
+    count(index, worker, 1);
+    places[index] = worker;
+  }
+  const lightestFor = (id: string) =>
+    [...loads.keys()].reduce((best, worker) => (burden(id, worker) < burden(id, best) ? worker : best));
+  /** The one of `indexes` that gains most by a move, if any does. Where it is, it is a part of its own burden. */
+  function bestMove(indexes: number[]): number | undefined {
+    const gains = indexes.map((index) => {
+      const { id } = replicas[index];
+      return burden(id, places[index]) - (replicas.length + 1) - burden(id, lightestFor(id));
+    });
+    const most = Math.max(...gains);
+    return most > 0 ? indexes[gains.indexOf(most)] : undefined;
   }
 
-  const indexes = [...replicas.keys()];
-  const running = indexes.filter((index) => loads.has(replicas[index].worker ?? ""));
-  for (const index of running) {
-    places[index] = replicas[index].worker as string;
-    count(index, 1);
+  const running = [...replicas.keys()].filter((index) => loads.has(replicas[index].worker ?? ""));
+  for (const index of running) put(index, replicas[index].worker as string);
+  const free = [...replicas.keys()].filter((index) => places[index] === undefined);
+  for (const index of free) put(index, lightestFor(replicas[index].id));
+  for (;;) {
+    const index = bestMove(free) ?? bestMove(running);
+    if (index === undefined) return places;
+    put(index, lightestFor(replicas[index].id));
   }
-  const free = indexes.filter((index) => places[index] === undefined);
-  while (free.filter(settle).length > 0 || running.filter(settle).length > 0);
-  return places;
 }

@@ -126,7 +126,7 @@ test.for([
       counts[isBroken ? "dead_letters" : isRepeat ? "duplicates" : "written"]++;
       if (!isBroken && !isRepeat) {
         keptAt.set(id, n);
-        rows.push(n);
+        rows.push([n]);
       }
       // A given table takes another spelling of a column's name.
       const value = {
@@ -257,7 +257,7 @@ test("every command works on all replicas, and a new window's key holds from one
   await crew.hasReplicas(2);
   await pipeline.ask("reset", "events", "--truncate");
   await crew.hasCounts({ read: 200, written: 100, duplicates: 100, dead_letters: 0 });
-  expect(await pipeline.rows("toInt32(id)")).toEqual(range(100));
+  expect((await pipeline.rows("toInt32(id)")).flat()).toEqual(range(100));
 
   await pipeline.ask("apply", pipeline.file({ source: { dedup: { key: "group", window: "1h" } } }));
   await until(async () => expect(await pipeline.store("select from weir_replicas where version = 3")).toHaveLength(1));

@@ -4,6 +4,7 @@ import { range } from "../../support/messages.ts";
 import { kafkaPipeline } from "../../support/scheduler.ts";
 import { startWorkers } from "../../support/workers.ts";
 
+const rowsUpTo = (count) => range(count).map((n) => [n]);
 const records = (from, count) => range(count).map((index) => ({ n: from + index }));
 
 test("workers share the streams evenly as they come, stop and freeze, and every table stays exact", {
@@ -23,7 +24,7 @@ test("workers share the streams evenly as they come, stop and freeze, and every 
       const running = await pids();
       expect(workers.map(({ pid }) => running.filter((other) => other === pid).length)).toEqual(loads);
     });
-    for (const name of names) await pipeline.hasRows("toInt32(n)", range(sent), name);
+    for (const name of names) await pipeline.hasRows("toInt32(n)", rowsUpTo(sent), name);
   }
   await expectLoads([3, 3]);
   workers.push(await pipeline.serve());
@@ -53,7 +54,7 @@ test("leases are renewed and streams load while another fails, and while writes 
     names.map((name) => pipeline.ask("apply", pipeline.file({ pipeline: { name }, destination: { table: name } }))),
   );
   await pipeline.topic.send(records(0, 10));
-  for (const name of names) await pipeline.hasRows("toInt32(n)", range(10), name);
+  for (const name of names) await pipeline.hasRows("toInt32(n)", rowsUpTo(10), name);
 
   // Each table's change now holds a connection, for longer than a lease lasts.
   const epochs = () => pipeline.store("select name, epoch from weir_pipelines where name <> 'broken' order by name");
@@ -68,6 +69,6 @@ test("leases are renewed and streams load while another fails, and while writes 
   );
   await pipeline.topic.send([{ n: 10, more: true }]);
   await locked;
-  for (const name of names) await pipeline.hasRows("toInt32(n)", range(11), name);
+  for (const name of names) await pipeline.hasRows("toInt32(n)", rowsUpTo(11), name);
   expect(await epochs()).toEqual(before);
 });
