@@ -1,10 +1,11 @@
-import { expect } from "vitest";
+import { expect, onTestFailed } from "vitest";
 import { until } from "./connector.ts";
 import { range } from "./messages.ts";
 
 /** Several `serve` on one store, started at once, and what they say of it. */
 export async function startWorkers(pipeline, count) {
   const workers = await Promise.all(range(count).map(() => pipeline.serve()));
+  onTestFailed(() => console.log(workers.map(({ stderr }) => stderr.slice(-6000)).join("\n")));
   const get = async (path) => {
     const { url } = workers.findLast(({ code, isFrozen }) => code === undefined && !isFrozen);
     return (await fetch(`${url}/api/v1/pipelines${path}`)).json();

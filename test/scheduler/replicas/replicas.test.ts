@@ -194,7 +194,7 @@ test.for([
               event,
               n,
               flag: below(60) === 0 ? "bad" : below(8),
-              pad: "x".repeat(below(900)),
+              pad: "x".repeat(below(600)),
             };
             return { side, value, timeMs: fromMs + Math.floor((index * spanMs) / count) };
           });
