@@ -14,7 +14,7 @@ function sourcesOf({ source, schema }: V2File, warn: Warn): Source[] {
   if (!connection_params) refuse("source.connection_params: is required");
   if (topics.length === 0) refuse("source.topics: must list a topic");
   if (topics.some(({ replicas = 1 }) => Number(replicas) > 1))
-    warn("The topics' replicas are left out: one worker reads every partition.");
+    warn("The topics' replicas are left out. If one worker is too slow, set the pipeline's `replicas`.");
   return topics.map((topic) => {
     const source_id = topic.id ?? topic.name;
     const declared = schema?.fields.filter((field) => [source_id, topic.name, undefined].includes(field.source_id));

@@ -54,6 +54,8 @@ export function PipelinePage({ name, tab }: { name: string; tab: Tab }) {
               <Route pipeline={pipeline} />
               <small>
                 {pipeline.served ? SCHEDULES[pipeline.schedule] : "Only run by hand"} · <Timing pipeline={pipeline} />
+                {pipeline.workers.length > 1 &&
+                  ` · ${pipeline.workers.filter(Boolean).length} of ${pipeline.workers.length} replicas running`}
               </small>
             </div>
           )}
