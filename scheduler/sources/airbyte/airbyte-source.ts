@@ -88,9 +88,9 @@ export class AirbyteSource implements Source {
 
   /** The first records of one stream, from its start. */
   private async *sample(streams: ReadonlySet<string>): AsyncGenerator<Chunk> {
-    const { name, configured, stream } = this.jobs.find(({ stream }) => streams.has(stream.id)) as StreamJob;
+    const { name, sampled, stream } = this.jobs.find(({ stream }) => streams.has(stream.id)) as StreamJob;
     const writer = new ParcelWriter();
-    const catalog = JSON.stringify({ streams: [configured] });
+    const catalog = JSON.stringify({ streams: [sampled] });
     for await (const heard of (await this.converse("read")).hear(this.program, { catalog })) {
       for (const message of heard)
         if (message.type === "RECORD" && message.stream === name) writer.add(message.data, message.emittedAtMs);

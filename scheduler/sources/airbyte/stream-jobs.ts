@@ -18,6 +18,8 @@ export interface StreamJob {
   isIncremental: boolean;
   /** Its entry in the configured catalog. */
   configured: object;
+  /** The same for a sample. An incremental read with no state makes a CDC source release the log that is not loaded yet. */
+  sampled: object;
 }
 
 const SYNC_MODES = { append: "append", dedupe: "append_dedup", overwrite: "overwrite" };
@@ -60,24 +62,24 @@ function jobFor(
   const position = LOG_POSITIONS.find((fields) => fields.every((field) => properties.has(field)));
   const version = position ?? (cursor.length === 1 && properties.has(cursor[0]) ? cursor : []);
   // A source that can only be incremental reads everything when it is given no state.
-  const syncMode =
-    isIncremental || (canBeIncremental && !found.supported_sync_modes?.includes("full_refresh"))
-      ? "incremental"
-      : "full_refresh";
+  const wholeMode =
+    canBeIncremental && !found.supported_sync_modes?.includes("full_refresh") ? "incremental" : "full_refresh";
+  const configured = {
+    stream: found,
+    sync_mode: isIncremental ? "incremental" : wholeMode,
+    destination_sync_mode: SYNC_MODES[mode],
+    cursor_field: cursor,
+    primary_key: key,
+    generation_id: 0,
+    minimum_generation_id: 0,
+    sync_id: 0,
+  };
   return {
     name: found.name,
     descriptorId: streamId(found),
     isIncremental,
-    configured: {
-      stream: found,
-      sync_mode: syncMode,
-      destination_sync_mode: SYNC_MODES[mode],
-      cursor_field: cursor,
-      primary_key: key,
-      generation_id: 0,
-      minimum_generation_id: 0,
-      sync_id: 0,
-    },
+    configured,
+    sampled: { ...configured, sync_mode: wholeMode },
     stream: {
       ...{ ...options, id: `${source.name}.${label}`, source: source.name, mode, isListed: entry !== undefined },
       key: isDedupe ? key.map((path) => path.join(".")) : [],

@@ -112,6 +112,17 @@ test("a source and its config do not outlive a scheduler that is killed", async 
   await until(() => expect(isLeft()).toEqual([false, false]));
 });
 
+test("a preview reads as a full refresh, which moves no replication slot", async (context) => {
+  const { play, run, ask, file, calls } = await scripted(context, { airbyte: { streams: "items" } });
+  play({ count: 3 });
+  await run();
+  await ask("preview", file());
+  expect(calls().flatMap(({ catalog }) => (catalog ? JSON.parse(catalog).streams[0].sync_mode : []))).toEqual([
+    "incremental",
+    "full_refresh",
+  ]);
+});
+
 test("a rotated token is kept, encrypted, until the file gives another", async (context) => {
   const { play, run, calls, store, ask, file } = await scripted(context, { config: { rotates: true } });
   play({ count: 1 });
