@@ -2,6 +2,7 @@ import knex, { type Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { MIGRATIONS } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { withTransactionSettings } from "./transactions.ts";
 
 const MIGRATIONS_TABLE = "weir_migrations";
 /** "weir" in ASCII. */
@@ -43,8 +44,6 @@ const connect = (url: string, connectionsMax: number, queryMsMax: number) =>
       keepAlive: true,
       connectionTimeoutMillis: 10_000,
       query_timeout: queryMsMax,
-      // A frozen worker must not keep a row locked for so long that the lease in it runs out.
-      idle_in_transaction_session_timeout: 6000,
     },
     pool: { min: 0, max: connectionsMax },
   });
@@ -55,7 +54,7 @@ export const openHeartbeats = (url: string) => connect(url, 1, 7000);
 export async function openPostgres(url: string): Promise<Knex> {
   if (!/^postgres(ql)?:\/\//.test(url))
     throw new ConfigError("DATABASE_URL must begin with postgres:// or postgresql://.");
-  const db = connect(url, 8, 60_000);
+  const db = withTransactionSettings(connect(url, 8, 60_000));
   return migrate(db).catch(async (error) => {
     await db.destroy();
     throw error instanceof ConfigError

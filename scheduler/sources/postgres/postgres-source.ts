@@ -24,11 +24,15 @@ interface PostgresPosition {
 
 const positionOf = (saved: unknown) => (saved as PostgresPosition | undefined) ?? { tables: {}, appended: [] };
 
-/** Values are spelled one way, and rows come in the order of their places, so that a pass can go on from any row. */
-const SESSION = `
-  set timezone = 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'iso_8601'; set extra_float_digits = 3; set bytea_output = 'hex';
-  set client_encoding = 'UTF8'; set statement_timeout = 0; set default_transaction_read_only = on; set jit = off;
-  set idle_in_transaction_session_timeout = 0; set synchronize_seqscans = off; set max_parallel_workers_per_gather = 0`;
+/**
+ * Each statement sees all that ended before the horizon, values are spelled one way, and rows come in the order of their
+ * places, so that a pass can go on from any row. Behind a pooler, a session's settings would go to other clients.
+ */
+const BEGIN = `begin isolation level read committed read only;
+  set local timezone = 'UTC'; set local datestyle = 'ISO'; set local intervalstyle = 'iso_8601';
+  set local extra_float_digits = 3; set local bytea_output = 'hex'; set local client_encoding = 'UTF8';
+  set local statement_timeout = 0; set local idle_in_transaction_session_timeout = 0; set local jit = off;
+  set local synchronize_seqscans = off; set local max_parallel_workers_per_gather = 0`;
 
 /** `pass`, once the rows of `block` before `index` are read. */
 function advance(pass: Pass, block: CopiedBlock, index: number): Pass {
@@ -71,7 +75,6 @@ export class PostgresSource implements Source {
     // A query that is running hears of it too.
     client.on("error", () => {});
     await client.connect();
-    await client.query(SESSION);
     return client;
   }
 
@@ -113,8 +116,7 @@ export class PostgresSource implements Source {
     const warning = moveWarning(job, mark);
     if (warning) this.log.warn(warning);
     const timeMs = Date.now();
-    // Each statement must see all that ended before the horizon, whatever the server's default is.
-    await client.query("begin isolation level read committed");
+    await client.query(BEGIN);
     let pass = await beginPass(client, job, progress);
     if (skippedByCursor(job, progress, pass))
       this.log.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);

@@ -1,0 +1,45 @@
+import { spawn } from "node:child_process";
+import { chmodSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, inject, onTestFinished, test } from "vitest";
+import { freePort } from "../../../connector/engine/clickhouse/embedded.ts";
+import { said } from "../../../tools/servers.ts";
+import { scratchDirectory } from "../../support/connector.ts";
+import { needs } from "../../support/programs.ts";
+import { queryPostgres } from "../../support/scheduler.ts";
+import { ids, postgresPipeline } from "./postgres-pipeline.ts";
+
+const EVENTS = "create table events (id int primary key, at int); insert into events values (1, 1), (2, 2)";
+
+/** In transaction mode, with one connection to each database. Returns what turns a URL into one that leads through it. */
+async function startPgBouncer(context) {
+  const program = needs(context, "pgbouncer", "apt-get install pgbouncer");
+  const [cwd, port] = [scratchDirectory(), String(await freePort())];
+  writeFileSync(
+    join(cwd, "pgbouncer.ini"),
+    `[databases]\n* = host=127.0.0.1 port=${new URL(inject("postgresUrl")).port} user=weir\n[pgbouncer]\nlisten_addr = 127.0.0.1
+listen_port = ${port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n`,
+  );
+  chmodSync(cwd, 0o755);
+  const user = process.getuid() === 0 ? ["-u", "nobody"] : [];
+  const child = spawn(program, [...user, "pgbouncer.ini"], { cwd, stdio: ["ignore", "ignore", "pipe"] });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  await said(child, child.stderr, "process up");
+  return (url) => Object.assign(new URL(url), { port }).href;
+}
+
+test("the store and a source work behind PgBouncer, and leave no setting to its other clients", async (context) => {
+  const { start, file, url, environment, rows } = await postgresPipeline(context, EVENTS);
+  const pooled = await startPgBouncer(context);
+  const settingsAt = (url) => queryPostgres(pooled(url), "select name from pg_settings where source = 'session'");
+  const run = start(["run", file({ postgres: { url: pooled(url) } })], {
+    DATABASE_URL: pooled(environment.DATABASE_URL),
+  });
+  expect((await run.exited()).code, run.stderr).toBe(0);
+  expect(await rows("id")).toEqual(ids(1, 2));
+  await queryPostgres(pooled(url), "insert into events values (3, 3)");
+  // PgBouncer itself carries these from client to client.
+  const isCarried = ({ name }) => /^(application_name|client_encoding)$/.test(name);
+  for (const one of [url, environment.DATABASE_URL])
+    expect((await settingsAt(one)).filter((setting) => !isCarried(setting))).toEqual([]);
+});
