@@ -11,6 +11,8 @@ export interface Horizon {
   open: number[];
   /** The server, the database and the table. */
   identity: string;
+  /** A failover or a restore begins another, in which the ids of lost transactions are given out again. */
+  timeline?: string;
   /** By the oid of the table or of each partition, its file. That changes when its rows are written anew. */
   files: Record<string, string>;
 }
@@ -24,23 +26,27 @@ const HORIZON = `
     (select coalesce(json_object_agg(oid, relfilenode::text), '{}') from family join pg_class using (oid) where relkind <> 'p') as files
   from txid_current_snapshot() as snapshot`;
 
-/** Two servers that were filled alike have the same oids, so only this tells them apart. Some hosts withhold it. */
-async function readServerId(client: pg.Client): Promise<string> {
-  const { rows } = await client.query("select has_function_privilege('pg_control_system()', 'execute') as may");
-  return rows[0].may
-    ? (await client.query("select system_identifier from pg_control_system()")).rows[0].system_identifier
-    : "";
+/** A field of the server's control file. Some hosts withhold those. */
+async function readControl(client: pg.Client, field: string, from: string): Promise<string> {
+  const { rows } = await client.query("select has_function_privilege($1, 'execute') as may", [from]);
+  return rows[0].may ? (await client.query(`select ${field}::text from ${from}`)).rows[0][field] : "";
 }
 
 /** Call it in a transaction, which then keeps the table from being rewritten or replaced. */
 export async function readHorizon(client: pg.Client, table: PostgresTable): Promise<Horizon> {
   await client.query(`select from ${sqlName(table)} limit 0`);
-  return (await client.query(HORIZON, [sqlName(table), await readServerId(client)])).rows[0];
+  // Two servers that were filled alike have the same oids, so only this tells them apart.
+  const serverId = await readControl(client, "system_identifier", "pg_control_system()");
+  const timeline = await readControl(client, "timeline_id", "pg_control_checkpoint()");
+  return { ...(await client.query(HORIZON, [sqlName(table), serverId])).rows[0], timeline };
 }
 
 /** Whether the table at `later` is another one, or is on a server that was set back, so that their ids do not compare. */
 export const isReplaced = (earlier: Horizon, later: Horizon) =>
   later.identity !== earlier.identity || later.next < earlier.next;
+
+export const hasForked = (earlier: Horizon, later: Horizon) =>
+  Boolean(earlier.timeline && later.timeline) && earlier.timeline !== later.timeline;
 
 /** The oids that both horizons have, with different files. */
 export const rewrittenBetween = (earlier: Horizon, later: Horizon) =>

@@ -11,6 +11,7 @@ import type { Chunk, Reading, Remark, SeekTarget, Source } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { sqlName } from "./catalog.ts";
 import { type CopiedBlock, copyBlocks } from "./copy-rows.ts";
+import { hasForked } from "./horizon.ts";
 import { beginPass, endPass, type Pass, passQuery, skippedByCursor, type TableProgress } from "./pass.ts";
 import { findTableJobs, type TableJob } from "./table-jobs.ts";
 import { markOf, moveWarning, progressOf, type TableMark } from "./table-mark.ts";
@@ -120,6 +121,10 @@ export class PostgresSource implements Source {
     let pass = await beginPass(client, job, progress);
     if (skippedByCursor(job, progress, pass))
       this.log.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);
+    if (isAppend && progress.done && hasForked(progress.done, pass.to))
+      this.log.warn(
+        `The server of ${sqlName(table)} has failed over or was restored. If it lost transactions that were loaded, as many new ones are missed. To load it anew: scheduler reset NAME --truncate`,
+      );
     // A view's own plan may need its indexes.
     await client.query(`set local enable_indexscan = ${table.kind === "view"}`);
     for await (const block of copyBlocks(client.query(copyTo(passQuery(job, progress, pass))), table.columns)) {

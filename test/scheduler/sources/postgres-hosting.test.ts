@@ -1,12 +1,12 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, onTestFinished, test } from "vitest";
 import { freePort } from "../../../connector/engine/clickhouse/embedded.ts";
-import { said } from "../../../tools/servers.ts";
+import { said, startPostgres } from "../../../tools/servers.ts";
 import { scratchDirectory } from "../../support/connector.ts";
 import { needs } from "../../support/programs.ts";
-import { queryPostgres } from "../../support/scheduler.ts";
+import { needsPostgres, queryPostgres } from "../../support/scheduler.ts";
 import { ids, postgresPipeline } from "./postgres-pipeline.ts";
 
 const EVENTS = "create table events (id int primary key, at int); insert into events values (1, 1), (2, 2)";
@@ -42,4 +42,33 @@ test("the store and a source work behind PgBouncer, and leave no setting to its 
   const isCarried = ({ name }) => /^(application_name|client_encoding)$/.test(name);
   for (const one of [url, environment.DATABASE_URL])
     expect((await settingsAt(one)).filter((setting) => !isCarried(setting))).toEqual([]);
+});
+
+async function ownServer(context) {
+  needsPostgres(context);
+  const server = await startPostgres();
+  onTestFinished(() => server.stop());
+  const sql = (text) => queryPostgres(server.url, text);
+  await sql(EVENTS);
+  return { ...server, sql, directory: (await sql("show data_directory"))[0].data_directory };
+}
+
+test("after a restore, dedupe mode loads the rows whose transaction ids were used before", async (context) => {
+  const { url, sql, directory, kill, restart } = await ownServer(context);
+  const { run, rows } = await postgresPipeline(context, "", { postgres: { url }, destination: { mode: "dedupe" } });
+  const backup = join(scratchDirectory(), "backup");
+  await sql("alter system set restore_command = 'false'");
+  await sql("alter system set hot_standby = off");
+  await kill();
+  execFileSync("cp", ["-a", directory, backup]);
+  await restart();
+  await sql("insert into events values (3, 3)");
+  await run();
+  await kill();
+  execFileSync("sh", ["-c", 'rm -r "$1" && mv "$0" "$1" && touch "$1/recovery.signal"', backup, directory]);
+  await restart();
+  for (const id of [4, 5, 6]) await sql(`insert into events values (${id}, ${id})`);
+  await sql("checkpoint");
+  await run();
+  expect(await rows("id", "events_current")).toEqual(ids(1, 2, 3, 4, 5, 6));
 });
