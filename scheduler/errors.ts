@@ -1,4 +1,4 @@
-import { OutageError, systemErrorCode, verdictFor } from "../connector/engine/clickhouse/errors.ts";
+import { messageOf, OutageError, systemErrorCode, verdictFor } from "../connector/engine/clickhouse/errors.ts";
 
 import { ConfigError } from "../spec/parse.ts";
 
@@ -56,3 +56,9 @@ export function mayPass(error: unknown): boolean {
     (PASSING_STATES.test(systemErrorCode(error) ?? "") || PASSING_MESSAGES.test(error.message))
   );
 }
+
+/** The driver verifies a certificate under `sslmode=require` too, as psql does not, and most hosts have a CA of their own. */
+export const explainPostgres = (error: unknown) =>
+  /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(systemErrorCode(error) ?? "")
+    ? `${messageOf(error)}. Add sslrootcert=FILE to the URL, with the host's CA, or sslmode=no-verify to trust any server`
+    : messageOf(error);

@@ -1,7 +1,7 @@
 import knex, { type Knex } from "knex";
-import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { MIGRATIONS } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { explainPostgres } from "../errors.ts";
 import { withTransactionSettings } from "./transactions.ts";
 
 const MIGRATIONS_TABLE = "weir_migrations";
@@ -59,7 +59,7 @@ export async function openPostgres(url: string): Promise<Knex> {
     await db.destroy();
     throw error instanceof ConfigError
       ? error
-      : new Error(`The store at DATABASE_URL cannot be opened: ${messageOf(error)}`, { cause: error });
+      : new Error(`The store at DATABASE_URL cannot be opened: ${explainPostgres(error)}`, { cause: error });
   });
 }
 

@@ -1,10 +1,10 @@
 import pg from "pg";
 import { to as copyTo } from "pg-copy-streams";
-import { messageOf, OutageError } from "../../../connector/engine/clickhouse/errors.ts";
+import { OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { PostgresConfig } from "../../../spec/sources.ts";
-import { mayPass, SourceGapError } from "../../errors.ts";
+import { explainPostgres, mayPass, SourceGapError } from "../../errors.ts";
 import type { Log } from "../../log.ts";
 import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source } from "../source.ts";
@@ -61,7 +61,7 @@ export class PostgresSource implements Source {
 
   private explained(error: unknown, subject = `The Postgres source ${this.source.name}`): Error {
     if (error instanceof ConfigError || error instanceof SourceGapError) return error;
-    return new (mayPass(error) ? OutageError : ConfigError)(`${subject} cannot be read: ${messageOf(error)}.`);
+    return new (mayPass(error) ? OutageError : ConfigError)(`${subject} cannot be read: ${explainPostgres(error)}.`);
   }
 
   private async connect(): Promise<pg.Client> {
@@ -168,6 +168,12 @@ export class PostgresSource implements Source {
       try {
         progressOf(job, mark);
         await client.query(`select * from ${sqlName(job.table)} limit 0`);
+        const { rows } = await client.query("select row_security_active($1::text) as hides", [sqlName(job.table)]);
+        if (rows[0].hides)
+          remarks.push({
+            level: "warning",
+            message: `Row security may hide rows of ${sqlName(job.table)} from this user. To load them all, give it BYPASSRLS.`,
+          });
       } catch (error) {
         remarks.push({ level: "error", message: this.explained(error, sqlName(job.table)).message });
       }

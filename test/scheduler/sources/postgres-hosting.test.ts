@@ -1,11 +1,11 @@
 import { execFileSync, spawn } from "node:child_process";
-import { chmodSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, onTestFinished, test } from "vitest";
 import { freePort } from "../../../connector/engine/clickhouse/embedded.ts";
 import { said, startPostgres } from "../../../tools/servers.ts";
-import { scratchDirectory } from "../../support/connector.ts";
-import { needs } from "../../support/programs.ts";
+import { scratchDirectory, scratchFile } from "../../support/connector.ts";
+import { makeCertificates, needs } from "../../support/programs.ts";
 import { needsPostgres, queryPostgres } from "../../support/scheduler.ts";
 import { ids, postgresPipeline } from "./postgres-pipeline.ts";
 
@@ -71,4 +71,22 @@ test("after a restore, dedupe mode loads the rows whose transaction ids were use
   await sql("checkpoint");
   await run();
   expect(await rows("id", "events_current")).toEqual(ids(1, 2, 3, 4, 5, 6));
+});
+
+test("a host's own CA is asked for, and row security is warned of", async (context) => {
+  const { url, sql, directory, restart } = await ownServer(context);
+  const { ca, cert, key } = makeCertificates(context, "localhost");
+  const { uid, gid } = statSync(directory);
+  for (const [name, text] of Object.entries({ "server.crt": cert, "server.key": key })) {
+    writeFileSync(join(directory, name), text, { mode: 0o600 });
+    chownSync(join(directory, name), uid, gid);
+  }
+  await sql("create user reader; grant select on events to reader; alter table events enable row level security");
+  await sql("alter system set ssl = on");
+  await restart();
+  const { attempt, file } = await postgresPipeline(context, "");
+  const secured = `${url.replace("weir@127.0.0.1", "reader@localhost")}?sslmode=require`;
+  const check = async (url) => (await attempt("check", file({ postgres: { url } }))).stdout;
+  expect(await check(secured)).toMatch(/Add sslrootcert=FILE/);
+  expect(await check(`${secured}&sslrootcert=${scratchFile(ca)}`)).toMatch(/Row security may hide rows/);
 });
