@@ -84,7 +84,10 @@ export class WindowState {
   async create(isEmptied: boolean): Promise<void> {
     const { server, database } = this.site;
     if (isEmptied) await applyChange(server, this.table, async () => ({ steps: this.site.drop(this.table) }));
-    await applyChange(server, this.table, async () => planWindowTable(await Site.open(server, database), this.table));
+    await applyChange(server, this.table, async () => {
+      const site = await Site.open(server, database);
+      return { steps: [...(await planWindowTable(site, this.table)).steps, ...site.catchUp(this.table)] };
+    });
   }
 
   /** Notes how far time has come. Returns how many of the batch's rows are late. */

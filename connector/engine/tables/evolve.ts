@@ -54,6 +54,10 @@ function alterSteps(site: Site, spec: TableSpec, existing: TableDefinition, want
   );
   const layout = formatLayout(wanted.layout);
   const isLayoutKept = existing.layout && formatLayout(existing.layout) === layout;
+  const comment = isLayoutKept ? [] : [`COMMENT COLUMN ${identifier(spec.rowId)} ${literal(layout)}`];
+  const ttl = setsTtl && ttlChange ? [ttlChange] : [];
+  // Together, so that the TTL is never taken for the user's. A Replicated database refuses a comment beside other changes.
+  const closing = site.replicated ? [ttl, comment] : [[...comment, ...ttl]];
   return [
     ...site.alter(table, [
       ...added.map((column) => `ADD COLUMN IF NOT EXISTS ${formatColumn(column)}`),
@@ -61,11 +65,8 @@ function alterSteps(site: Site, spec: TableSpec, existing: TableDefinition, want
       ...addedExtras(existing, wanted),
     ]),
     ...site.alter(table, newSettings.length > 0 ? [`MODIFY SETTING ${newSettings.join(", ")}`] : []),
-    // Last, so that a change that was cut short is planned again. With the TTL, so that it is never taken for the user's.
-    ...site.alter(table, [
-      ...(isLayoutKept ? [] : [`COMMENT COLUMN ${identifier(spec.rowId)} ${literal(layout)}`]),
-      ...(setsTtl && ttlChange ? [ttlChange] : []),
-    ]),
+    // Last, so that a change that was cut short is planned again.
+    ...closing.flatMap((changes) => site.alter(table, changes)),
   ];
 }
 

@@ -105,9 +105,13 @@ export class Site {
 
   /** A replica may lag, and what is read from it decides what is kept. */
   catchUp(table: TableName): Step[] {
-    if (!this.cluster) return [];
+    if (!this.replicated) return [];
     const sql = `SYSTEM SYNC REPLICA${this.onCluster} ${qualified(this.storage(table))} LIGHTWEIGHT`;
-    return [{ purpose: `Wait for the replicas of ${label(table)}`, run: () => this.server.command(sql) }];
+    const run = async () => {
+      // Only Cloud's Shared engines are kept current by select_sequential_consistency.
+      if (this.cluster || (await this.find(table))?.engine.startsWith("Replicated")) await this.server.command(sql);
+    };
+    return [{ purpose: `Wait for the replicas of ${label(table)}`, run }];
   }
 
   createDatabase(): Step[] {

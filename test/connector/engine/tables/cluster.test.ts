@@ -12,7 +12,7 @@ import {
   status,
   stream,
 } from "../../../support/messages.ts";
-import { isChange } from "../../../support/proxy.ts";
+import { isChange, startProxy } from "../../../support/proxy.ts";
 
 let shards = [];
 
@@ -110,4 +110,27 @@ test("a missing Distributed table blocks neither a refresh nor a rebuild that ke
   await dropFront();
   await target.sync(keyed(2, 0), rows, { cdc_deletes: "hard", ...settings({ order_by: ["rev"] }) });
   expect((await target.rows("toInt32(id)", "events_current")).flat()).toEqual(ids.slice(1));
+});
+
+test.for(["Replicated", "Shared"])("a Replicated database with %s tables gets only what it takes", async (family) => {
+  const { connection } = shards[0];
+  const { port, calls } = await startProxy(connection, ({ sql, forward }) =>
+    forward({
+      sql: sql
+        .replace("SELECT engine FROM system.databases", "SELECT 'Replicated' AS engine FROM system.databases")
+        .replace("SELECT engine, create", `SELECT replaceRegexpOne(engine, '^(.*MergeTree)$', '${family}\\\\1') AS engine, create`)
+        .replace("ENGINE = Replicated", "ENGINE = ")
+        .replace(/^SYSTEM SYNC/, "EXPLAIN AST $&"),
+    }),
+  );
+  const target = destination({ port }, connection);
+  const ttl = "toDateTime(_airbyte_extracted_at) + INTERVAL 50 YEAR";
+  for (const [id, layout] of [{}, { ttl }, { ttl, order_by: ["id"] }].entries())
+    await target.sync(stream(fields), [record({ id })], settings(layout));
+  expect(await target.rows("id")).toEqual([["0"], ["1"], ["2"]]);
+  const sent = calls.map(({ sql }) => sql);
+  expect(sent.filter((sql) => sql.includes("COMMENT COLUMN")).map((sql) => sql.includes("MODIFY TTL"))).toEqual([false]);
+  const beforeCopy = sent.slice(0, sent.findIndex((sql) => /^INSERT.*SELECT/s.test(sql)));
+  const sinceLastInsert = beforeCopy.slice(calls.slice(0, beforeCopy.length).findLastIndex(({ isInsert }) => isInsert));
+  expect(sinceLastInsert.some((sql) => sql.startsWith("SYSTEM SYNC"))).toBe(family === "Replicated");
 });
