@@ -45,6 +45,8 @@ interface Upload {
 
 const OLDEST_VERSION = "23.8";
 const SLOW_MS = 5000;
+/** Proxies such as nginx refuse a URL of over 8 kB, and the settings need their part. */
+const SQL_IN_URL_MAX = 4000;
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
@@ -215,9 +217,15 @@ export class ClickHouse {
 
   /** The length goes ahead of the body, so that the server never stores one that was cut short. */
   async insert(sql: string, rows: Buffer, options: RequestOptions): Promise<void> {
-    const body = this.compresses ? await (await import("lz4-napi")).compressFrame(rows) : rows;
+    // The server reads the body as the rest of the URL's query.
+    const [keyword] = sql.split(" ", 1);
+    const [query, plain] =
+      encodeURIComponent(sql).length <= SQL_IN_URL_MAX
+        ? [sql, rows]
+        : [keyword, Buffer.concat([Buffer.from(`${sql.slice(keyword.length)}\n`), rows])];
+    const body = this.compresses ? await (await import("lz4-napi")).compressFrame(plain) : plain;
     const headers = { "Content-Length": String(body.length), ...(this.compresses && { "Content-Encoding": "lz4" }) };
-    await this.finish(await this.send(sql, options, { body, headers }));
+    await this.finish(await this.send(query, options, { body, headers }));
   }
 
   private async finish(reply: Readable): Promise<void> {

@@ -182,3 +182,14 @@ test("an older server is sent only the settings that it has, and one that is too
   version = "23.3.9.55";
   expect((await target.attempt(events, [])).error.message).toMatch(/needs 23.8 or later/);
 });
+
+test("a wide table is loaded through a proxy that limits URLs", async () => {
+  const { port } = await startProxy(inject("connection"), (call) =>
+    String(call.parameters).length > 8000 ? { status: 414, headers: {}, body: "Too long" } : call.forward(),
+  );
+  const names = range(300).map((index) => `a_custom_field_with_a_long_name_${index}`);
+  const each = (value) => Object.fromEntries(names.map((name, index) => [name, value(index)]));
+  const target = destination({ port });
+  await target.sync(stream(each(() => INTEGER)), [record(each((index) => index))]);
+  expect(await target.rows(names.join())).toEqual([range(300).map(String)]);
+});
