@@ -52,6 +52,8 @@ const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
   send_progress_in_http_headers: 1,
   http_headers_progress_interval_ms: 20_000,
+  // Some versions would put an error among the rows, as one more.
+  http_write_exception_in_output_format: 0,
   max_execution_time: 0,
   max_query_size: 256 * 2 ** 20,
   print_pretty_type_names: 0,
