@@ -232,7 +232,14 @@ export class KafkaConnection {
       if (this.isDestroyed) throw new Error("The connection is closed.");
       const socket = openSocket({ host, port }, tlsOptions, onConnect);
       this.sockets.add(socket);
-      return socket.on("close", () => this.sockets.delete(socket));
+      // A frozen broker still accepts connections, and the next in the list is tried only once this one has failed.
+      const timer = setTimeout(() => {
+        if (socket.bytesRead === 0) socket.destroy(new Error(`no answer in ${CONNECT_TIMEOUT_MS / 1000} s`));
+      }, CONNECT_TIMEOUT_MS).unref();
+      return socket.on("close", () => {
+        clearTimeout(timer);
+        this.sockets.delete(socket);
+      });
     };
     this.cluster = new KafkaCluster({
       brokers,

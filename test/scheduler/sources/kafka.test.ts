@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process";
+import { createServer } from "node:net";
 import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
 import { needs } from "../../support/programs.ts";
+import { listen } from "../../support/proxy.ts";
 import { counts, kafkaPipeline } from "../../support/scheduler.ts";
 
 const events = (count, from = 0) => range(count, from).map((id) => ({ id }));
@@ -198,4 +200,12 @@ test("a message larger than a fetch is read", async (context) => {
   for (const id of range(3)) await topic.sendMessages([{ partition: id, value: { id, text: "x".repeat(10e6) } }]);
   await run();
   expect(await rows(`${ID}, toInt32(length(text))`)).toEqual(range(3).map((id) => [id, 10e6]));
+});
+
+test("a frozen broker at the head of the list is passed over", async (context) => {
+  const { topic, run, rows } = await kafkaPipeline(context);
+  const frozen = await listen(createServer((socket) => socket.on("error", () => {}).resume()));
+  await topic.send(events(3));
+  await run({ kafka: { brokers: [`127.0.0.1:${frozen}`, topic.broker] } });
+  expect(await rows(ID)).toEqual(ids(3));
 });
