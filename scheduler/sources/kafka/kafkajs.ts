@@ -57,6 +57,7 @@ SaslAuthenticator.prototype.authenticate = async function () {
 const enum Api {
   Fetch = 1,
   Metadata = 3,
+  DescribeConfigs = 32,
 }
 const READ_COMMITTED = 1;
 const TOPIC_RESOURCE = 2;
@@ -76,7 +77,7 @@ interface OpenBroker extends Broker {
   };
   findGroupCoordinator(request: object): Promise<{ coordinator: { nodeId: number } }>;
   listOffsets(request: object): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
-  describeConfigs(request: object): Promise<{ resources: { configEntries: { configValue: string }[] }[] }>;
+  describeConfigs(request: object): Promise<{ resources: { configEntries: { configName: string; configValue: string }[] }[] }>;
 }
 
 export type Offsets = Record<number, number>;
@@ -157,8 +158,9 @@ function decodeFetch(bytes: Buffer, version: number) {
     const partition = reply.readInt32();
     const code = reply.readInt16();
     if (code !== OFFSET_OUT_OF_RANGE) throwIfFailed(code);
-    reply.forward(8);
-    const end = Number(readInt64());
+    const [highWatermark, lastStable] = [readInt64(), readInt64()];
+    // A broker without transactions may leave the second unknown.
+    const end = Number(lastStable < 0 ? highWatermark : lastStable);
     if (version >= 5) reply.forward(8);
     const aborted = reply.readArray(() => ({ producer: readInt64(), firstOffset: Number(readInt64()) }));
     if (version >= 11) reply.forward(4);
@@ -357,12 +359,14 @@ export class KafkaConnection {
     );
   }
 
-  async cleanupPolicy(): Promise<string> {
+  /** Absent if the brokers do not tell. */
+  async cleanupPolicy(): Promise<string | undefined> {
     const broker = await this.cluster.brokerPool.findConnectedBroker();
+    if (!broker.versions[Api.DescribeConfigs]) return undefined;
     const { resources } = await broker.describeConfigs({
       resources: [{ type: TOPIC_RESOURCE, name: this.topic, configNames: ["cleanup.policy"] }],
     });
-    return resources[0].configEntries[0]?.configValue ?? "";
+    return resources[0].configEntries.find(({ configName }) => configName === "cleanup.policy")?.configValue;
   }
 
   /** Fails every request that waits. */

@@ -127,11 +127,11 @@ export class Topic {
     await this.fetch(state, { partitions: [{ partition: 0, fetchOffset, maxBytes: 1 }], maxBytes: 1, maxWaitTime: 0 });
   }
 
-  /** Where the user may not ask, it may be. */
+  /** Where the user may not ask, or is not told, it may be. */
   mayBeCompacted(): Promise<boolean> {
     return this.request((connection) =>
       connection.cleanupPolicy().then(
-        (policy) => policy.includes("compact"),
+        (policy) => policy?.includes("compact") ?? true,
         (error) => (protocolErrorType(error)?.endsWith("AUTHORIZATION_FAILED") ? true : Promise.reject(error)),
       ),
     );
