@@ -1,4 +1,4 @@
-import { type Attempt, insertOnce, type RowFormat, sendRows } from "../../connector/engine/clickhouse/insert.ts";
+import { type Attempt, batchFilter, insertOnce, type RowFormat, sendRows } from "../../connector/engine/clickhouse/insert.ts";
 import { literal, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import { TableSink } from "../../connector/engine/table-sink.ts";
@@ -6,7 +6,7 @@ import type { DesignedTable } from "../../connector/engine/tables/design.ts";
 import type { FoundTable } from "../tables/found-table.ts";
 import { ROW_ID } from "../tables/mapping.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
-import { deleteByCopy } from "../tables/tombstones.ts";
+import { deleteByCopy, keepTombstones, tombstonesIn, tombstonesKeptFor } from "../tables/tombstones.ts";
 import { Trial } from "../tables/trial.ts";
 import { type Marks, Witness } from "../tables/witness.ts";
 
@@ -14,6 +14,9 @@ export interface Delivery {
   rows: RowBatch;
   tombstones: RowBatch | undefined;
   attempt: Attempt;
+  /** Whether the rows were dead letters. */
+  isReplay: boolean;
+  hasDeadLetters(): Promise<boolean>;
   /** The columns that some row leaves to their defaults. */
   defaulted: string[];
   /** The marks in the batch's intent. If it has none, those that `take` gives are put there first. */
@@ -37,18 +40,29 @@ async function openOwn(
   const { table } = found;
   const definition = (await server.retrying(() => site.describe(table))) as DesignedTable;
   const sink = new TableSink({ site, spec: { table, rowId: ROW_ID.name }, definition, format });
+  const own = { ...found, definition };
+  const deletesByCopy = plan.key.length > 0 && plan.stream.hasTombstones && plan.stream.version.length > 0 && !plan.stream.deletedField;
   return {
     trial,
-    async store({ rows, tombstones, attempt }) {
+    async store({ rows, tombstones, attempt, isReplay, hasDeadLetters }) {
+      // The same version twice is one row to a ReplacingMergeTree, so deletes need no check.
+      const send = (action: () => Promise<void>) =>
+        server.retrying(() => {
+          attempt.beforeSend();
+          return action();
+        });
+      const replayed = deletesByCopy && isReplay && rows.rowCount > 0 && batchFilter(ROW_ID.name, rows);
       await sink.store(rows, Promise.resolve(), attempt);
+      if (replayed) {
+        await send(() => deleteByCopy(server, own, plan.key, tombstonesKeptFor(own, plan.key, replayed)));
+        await sink.cancelMoved(replayed);
+      }
       if (!tombstones) return true;
-      // The same version twice is one row to a ReplacingMergeTree, so these need no check.
-      await server.retrying(() => {
-        attempt.beforeSend();
-        return plan.stream.version.length > 0
-          ? deleteByCopy(server, { ...found, definition }, plan.key, tombstones)
-          : sendRows(server, { table }, tombstones);
-      });
+      if (deletesByCopy) {
+        const given = tombstonesIn(tombstones);
+        await send(() => deleteByCopy(server, own, plan.key, given));
+        if (await hasDeadLetters()) await send(() => keepTombstones(server, own, plan.key, given));
+      } else await send(() => sendRows(server, { table }, tombstones));
       await sink.cancelMoved(`endsWith(${ROW_ID.name}, ${literal(tombstones.idSuffix)})`);
       return true;
     },

@@ -20,6 +20,7 @@ export interface TargetContext {
   current(): Draft;
   amendIntent(draft: Draft): Promise<void>;
   beforeSend(): void;
+  keepsDeadLetters(): Promise<boolean>;
   /** Runs one action at a time for each table. */
   inTurn<Result>(table: TableName, action: () => Promise<Result>): Promise<Result>;
   /** Whether batches are tried in a scratch table first, because the server has lately refused a row. */
@@ -89,9 +90,11 @@ export class Target implements Sink {
       await context.amendIntent(draft);
       return intent.marks[stream];
     };
+    const isReplay = intent.replayedIds.length > 0;
+    const hasDeadLetters = async () => draft.deadLetters.length > 0 || context.keepsDeadLetters();
     const isSure = await context
       .inTurn(this.schema.plan.table, () =>
-        rowStore.store({ rows, tombstones, attempt, marks, defaulted: this.input.defaulted }),
+        rowStore.store({ rows, tombstones, attempt, isReplay, hasDeadLetters, marks, defaulted: this.input.defaulted }),
       )
       .catch((error) => Promise.reject(this.explainRefusal(error, isScreened)));
     if (!isSure) counts.unverified_batches++;

@@ -9,6 +9,7 @@ import { StreamPlan } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import type { Draft } from "./draft.ts";
 import type { StoreLedger } from "./ledger.ts";
+import { keepsDeadLetters } from "../store/dead-letters.ts";
 import { ownGeneration, type StatePurpose, stateTable } from "./state-tables.ts";
 import { Target } from "./target.ts";
 import { WindowState } from "./window-state.ts";
@@ -89,10 +90,11 @@ export class Targets {
   }
 
   private async bind(schema: StreamSchema): Promise<void> {
-    const { ledger, beforeSend, isScreening } = this.context;
+    const { db, pipelineId, ledger, beforeSend, isScreening } = this.context;
     const { stream } = schema.plan;
     const context = {
       ...{ beforeSend, isScreening, current: () => this.storing as Draft },
+      keepsDeadLetters: () => keepsDeadLetters(db, pipelineId),
       amendIntent: ({ intent }: Draft) => ledger.amendIntent(intent),
       inTurn: <Result>({ name }: TableName, action: () => Promise<Result>) => {
         // After a failure the batch is left to recovery, so the rest need not be tried.

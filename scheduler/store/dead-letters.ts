@@ -27,6 +27,9 @@ async function countKept(db: Knex, id: string, change: number): Promise<void> {
   if (change !== 0) await db("weir_pipelines").where({ id }).increment("letters_kept", change);
 }
 
+export const keepsDeadLetters = async (db: Knex, id: string): Promise<boolean> =>
+  Number((await db("weir_pipelines").where({ id }).first("letters_kept"))?.letters_kept) > 0;
+
 /** Call it in a transaction. */
 export async function addDeadLetters(db: Knex, pipeline: string, letters: DeadLetter[]): Promise<void> {
   const rows = letters.map(({ stream, position, reason, bytes, meta, timeMs, readMs, ordinal }) => ({

@@ -3,8 +3,8 @@ import { identifier, identifiers, label, literal, qualified, type TableName } fr
 import { asNullable, parseColumnType } from "./column-type.ts";
 import { convert, extract, isWidening, losesValue } from "./conversion.ts";
 import { findColumn, isStored, type TableDefinition } from "./definition.ts";
-import { type DesignedTable, isDedupe, layoutOf, rowsCanMove, type TableSpec } from "./design.ts";
-import { DEDUPE_COLUMNS, DELETED, ROW_IDENTITY } from "./layout.ts";
+import { type DesignedTable, isDedupe, layoutOf, rowsCanMove, sameKey, type TableSpec } from "./design.ts";
+import { DEDUPE_COLUMNS, DELETED, KEPT_TOMBSTONE, ROW_IDENTITY } from "./layout.ts";
 import { cancelMovedRows } from "./moved-rows.ts";
 import { type Site, type Step, scratchName } from "./site.ts";
 import { SPILL_SETTINGS } from "./steps.ts";
@@ -132,7 +132,9 @@ export async function planRebuild(
     );
   }
 
-  const copy = `INSERT INTO ${qualified(scratch)} (${identifiers([...sources.keys()])})\nSELECT ${[...sources.values()].join(", ")}\nFROM`;
+  const copyOf = (values: Map<string, string>) =>
+    `INSERT INTO ${qualified(scratch)} (${identifiers([...values.keys()])})\nSELECT ${[...values.values()].join(", ")}\nFROM`;
+  const copy = copyOf(sources);
   const live = `${site.source(table)}${existing.engine === "ReplacingMergeTree" ? " FINAL" : ""}`;
   const identity = isDedupe(wanted.layout) ? [...wanted.layout.key, ROW_IDENTITY] : [spec.rowId];
   const identitySources = identity.map((name) => sources.get(name));
@@ -148,14 +150,19 @@ export async function planRebuild(
     ),
   ];
 
-  const { deletes } = layoutOf(existing, spec);
+  const before = layoutOf(existing, spec);
+  const { deletes } = before;
   if (deletes?.hard && isDedupe(wanted.layout)) {
     // FINAL hides deletes, but those that have the new key must go on beating a replayed update.
     const [newKey, storedKey] = [identitySources.join(", "), identifiers(identity)];
-    const hasKey = `${sources.get(ROW_IDENTITY)} != ${identifier(spec.rowId)}`;
+    const hasKey = `${sources.get(ROW_IDENTITY)} != ${identifier(spec.rowId)} AND ${ROW_IDENTITY} != ${KEPT_TOMBSTONE}`;
     const deleted = `${site.source(table)} WHERE ${DELETED} = 1 AND isNotNull(${identifier(deletes.column)}) AND ${hasKey}`;
     const revived = `SELECT ${storedKey} FROM ${qualified(scratch)} WHERE (${storedKey}) GLOBAL IN (SELECT ${newKey} FROM ${deleted})`;
     fill.push(`${copy} ${deleted} AND (${newKey}) GLOBAL NOT IN (${revived})`, ...site.catchUp(scratch));
+  }
+  if (deletes && isDedupe(before) && sameKey(before, wanted.layout)) {
+    const kept = `${site.source(table)} WHERE ${ROW_IDENTITY} = ${KEPT_TOMBSTONE}`;
+    fill.push(`${copyOf(new Map(sources).set(DELETED, "1"))} ${kept}`, ...site.catchUp(scratch));
   }
   return { steps: replacementSteps(site, spec, wanted, fill), definition: wanted, warnings };
 }

@@ -75,6 +75,30 @@ test.for([undefined, "id"])(
   },
 );
 
+test.for([
+  ["by arrival", {}],
+  ["by cursor", { cursor: "version" }],
+  ["by cursor, with rows that move and soft deletes", { cursor: "version", order_by: "n", cdc_deletes: "soft" }],
+])("a dead letter that is replayed after its tombstone stays deleted, %s", async ([, layout], context) => {
+  const { topic, run, rows, ask, sql, database } = await kafkaPipeline(context, {
+    destination: { ...DEDUPE, ...layout },
+    source: { fields: { n: "int" } },
+  });
+  const write = (id, version, n) => ({ key: String(id), value: { id, version, n } });
+  const remove = (id) => ({ key: String(id), value: null });
+  await topic.sendMessages([write(1, 1, 1), write(1, 2, "bad"), remove(1), write(2, 1, "bad"), write(3, 1, "bad")]);
+  await run();
+  await topic.sendMessages([remove(2), remove(3), write(3, 2, 2), remove(4), write(4, 1, "late")]);
+  await run();
+  await sql(`OPTIMIZE TABLE ${database}.events FINAL`);
+  await run({ source: { fields: { n: "string" } } });
+  await ask("dead-letters", "events", "replay");
+  expect(await rows("id, n", "events_current")).toEqual([
+    ["3", "2"],
+    ["4", "late"],
+  ]);
+});
+
 test("a new key that would merge stored rows waits for approval, and a renamed source is refused", async (context) => {
   const { topic, run, rows, ask, refusal, file } = await kafkaPipeline(context);
   await topic.send([
