@@ -9,9 +9,8 @@ import { type Measure, measure, median } from "./measure.ts";
 import { type Job, race } from "./race.ts";
 import { whole } from "./report.ts";
 import { catalogOf, SHAPES, type Shape, uniqueCount, writeMessages } from "./shapes.ts";
-import { openClickHouse } from "./stand.ts";
+import { CONNECTOR, openClickHouse } from "./stand.ts";
 
-const CONNECTOR = "../bin/connector.js";
 const MEMORY_REPEATS = 5;
 /** The server peer is timed under each of these, and its best counts. */
 const SERVER_SETTINGS = [

@@ -1,7 +1,7 @@
-// `npm run bench [-- connector kafka formats sources stages push api --shape narrow --only Weir --rounds 3 --scale 1 --seed 1 --pipe]`
+// `npm run bench [-- connector kafka formats sources stages push api windows --shape narrow --only Weir --rounds 3 --scale 1 --seed 1 --pipe]`
 import { suites } from "./flags.ts";
 
-const SUITES = ["connector", "kafka", "formats", "sources", "stages", "push", "api"];
+const SUITES = ["connector", "kafka", "formats", "sources", "stages", "push", "api", "windows"];
 
 for (const suite of suites.length > 0 ? suites : SUITES) {
   if (!SUITES.includes(suite)) throw new Error(`The suites are ${SUITES.join(", ")}.`);

@@ -73,13 +73,18 @@ export function catalogOf(shape: Shape, mode: "append" | "append_dedup"): object
 const START_MS = Date.UTC(2026, 0, 1);
 const STATE_EVERY = 10_000;
 
-/** Makes a shape's records, in order. Every sixth has the id of one of the last thousand. The same seed gives the same. */
-export function recordMaker(shape: Shape, seed: number): (index: number) => object {
+/** Whole numbers below a limit. */
+export function seeded(seed: number): (limit: number) => number {
   let state = seed;
-  const below = (limit: number) => {
+  return (limit) => {
     state = (state * 48_271) % 2_147_483_647;
     return state % limit;
   };
+}
+
+/** Makes a shape's records, in order. Every sixth has the id of one of the last thousand. The same seed gives the same. */
+export function recordMaker(shape: Shape, seed: number): (index: number) => object {
+  const below = seeded(seed);
   const words = Array.from({ length: 5000 }, () => below(36 ** (3 + below(4))).toString(36));
   const word = () => words[below(words.length)];
   const text = () => Array.from({ length: 5 + below(7) }, word).join(" ");

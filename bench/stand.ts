@@ -9,6 +9,7 @@ import { startEmbeddedClickHouse } from "../connector/engine/clickhouse/embedded
 import { startPostgres } from "../tools/servers.ts";
 import type { FieldKind, Shape } from "./shapes.ts";
 
+export const CONNECTOR = "../bin/connector.js";
 export const SCHEDULER = "../bin/scheduler.js";
 
 /** ClickHouse's Kafka engine is at its best with a deep queue that it refills at once. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { connectionSchema } from "./connection.ts";
 import { ConfigError, parse } from "./parse.ts";
-import { cdcDeletesSchema, dedupSchema, tableOptionsSchema } from "./table-options.ts";
+import { cdcDeletesSchema, dedupSchema, tableOptionsSchema, WINDOW_MEGABYTES } from "./table-options.ts";
 
 const streamOptionsSchema = z.strictObject({
   name: z.string().meta({ title: "Stream name", order: 0 }),
@@ -48,6 +48,12 @@ export const destinationConfigSchema = z.looseObject({
       }
     })
     .meta({ title: "Stream settings", group: "advanced", order: 12 }),
+  memory_mb: z.int().min(1).max(8000).default(WINDOW_MEGABYTES).meta({
+    title: "Memory for windows (MB)",
+    description: "The most that the streams' windows take together. With less they stay exact, and are slower.",
+    group: "advanced",
+    order: 14,
+  }),
 });
 
 export type DestinationConfig = z.output<typeof destinationConfigSchema>;

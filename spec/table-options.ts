@@ -6,6 +6,9 @@ export const names = z.preprocess(
   z.array(z.string().min(1)).min(1),
 );
 
+/** What the windows of a process share by default. It holds 100 million keys, and leaves the process under 1 GB. */
+export const WINDOW_MEGABYTES = 512;
+
 export const dedupSchema = z.strictObject({
   key: names.meta({ title: "Key", description: "The fields that identify an event. Use dots for nested ones." }),
   window: durationMs.meta({ title: "Window", description: "How near in time a repeat must be, such as 1h or 7d." }),

@@ -1,7 +1,8 @@
 import type { DestinationConfig } from "../../spec/destination-config.ts";
 import type { ClickHouse } from "../engine/clickhouse/client.ts";
 import { serverErrorType } from "../engine/clickhouse/errors.ts";
-import type { ClaimBudget } from "../engine/dedup/window.ts";
+import { mentions } from "../engine/clickhouse/sql.ts";
+import type { ClaimBudget } from "../engine/dedup/budget.ts";
 import { Claim } from "../engine/dedup/window-index.ts";
 import type { JsonInput, Span } from "../engine/records/json-input.ts";
 import type { RowBatch } from "../engine/records/row-batch.ts";
@@ -54,7 +55,10 @@ export class StreamLoader {
     this.encoder = new RowEncoder({ ...shape, fields });
     this.meta = new MetaWriter(stream.catalog.sync_id ?? 0, fields);
     const columns = [RAW_ID, ...fields, EXTRACTED_AT, GENERATION_ID, META, ...this.encoder.keyColumns];
-    const window = stream.options.dedup && { windowMs: stream.options.dedup.window, budget: sync.budget };
+    const { dedup } = stream.options;
+    const timeColumn = fields.find(({ path }) => path.join(".") === dedup?.time_field)?.name;
+    const isInTimeOrder = [EXTRACTED_AT.name, timeColumn].some((name) => name && mentions(definition.orderBy[0], name));
+    const window = dedup && { windowMs: dedup.window, budget: sync.budget, isInTimeOrder };
     this.sink = new TableSink({ site, spec, definition, window });
     this.writer = new TableWriter(columns, {
       prepare: (batch) => this.sink.prepare(batch),

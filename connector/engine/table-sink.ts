@@ -8,8 +8,9 @@ import {
   type RowFormat,
 } from "./clickhouse/insert.ts";
 import { identifier, literal, qualified } from "./clickhouse/sql.ts";
+import type { ClaimBudget } from "./dedup/budget.ts";
 import { tableClaims } from "./dedup/table-claims.ts";
-import { type ClaimBudget, DedupWindow } from "./dedup/window.ts";
+import { DedupWindow } from "./dedup/window.ts";
 import type { RowBatch } from "./records/row-batch.ts";
 import { ID_SUFFIX_LENGTH } from "./records/row-ids.ts";
 import type { Sink } from "./table-writer.ts";
@@ -23,7 +24,7 @@ export interface TableSinkOptions {
   spec: Pick<TableSpec, "table" | "rowId">;
   definition: DesignedTable;
   format?: RowFormat;
-  window?: { windowMs: number; budget: ClaimBudget };
+  window?: { windowMs: number; budget: ClaimBudget; isInTimeOrder: boolean };
 }
 
 /** Stores batches in one of Weir's tables: drops repeats, inserts once, and cancels rows that have moved. */
@@ -42,7 +43,8 @@ export class TableSink implements Sink {
       trustsTokens: definition.replicated,
       dropLanded: dropLandedById(this.server, spec.table, spec.rowId, !definition.partitionBy && !site.sharded),
     };
-    this.window = window && new DedupWindow(window.windowMs, tableClaims(this.server, spec.table), window.budget);
+    const claims = tableClaims(this.server, spec.table, { isInTimeOrder: window?.isInTimeOrder });
+    this.window = window && new DedupWindow(window.windowMs, claims, window.budget);
   }
 
   /** A crash may have come between the last insert and its cancellations. */

@@ -74,12 +74,15 @@ export class Loader {
     const feed = new Feed(sources);
     const interrupt = () => feed.interrupt();
     stop.addEventListener("abort", interrupt);
+    // On a timer, since keys expire in an idle stream too.
+    const expiryTimer = setInterval(() => this.targets.isExpiryDue && interrupt(), UPKEEP_MS);
     try {
       while (!feed.hasEnded && !stop.aborted) {
         await this.loadFrom(feed);
         if (!stop.aborted) await this.upkeep();
       }
     } finally {
+      clearInterval(expiryTimer);
       stop.removeEventListener("abort", interrupt);
     }
     if (feed.hasEnded) await this.targets.swap();
@@ -108,7 +111,7 @@ export class Loader {
       if (unread.chunk.count > 0 && !this.targets.get(unread.chunk.stream)) this.blocked = unread;
       else if (Date.now() >= this.upkeepAtMs) {
         this.upkeepAtMs = Date.now() + UPKEEP_MS;
-        this.needsUpkeep = await this.targets.isUpkeepDue();
+        this.needsUpkeep = await this.targets.hasDrifted();
       }
       if (this.blocked || this.needsUpkeep) feed.leaveOff(unread);
       else yield unread;

@@ -1,5 +1,5 @@
 import { label, qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
-import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
+import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
 import type { Stream } from "../sources/stream.ts";
 import { countDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
@@ -18,6 +18,8 @@ export interface TargetsContext extends SchemaContext {
   ledger: StoreLedger;
   beforeSend(): void;
   isScreening(): boolean;
+  /** Asks a source how many of its records are not committed. Not every kind can tell. */
+  lagOf(source: string): Promise<number | undefined>;
 }
 
 /** A batch is made again, or dead letters are added to their tables, or the sources are read. */
@@ -127,18 +129,25 @@ export class Targets {
     }
   }
 
-  async isUpkeepDue(): Promise<boolean> {
-    if ([...this.windows.values()].some((state) => state.isExpiryDue(Date.now()))) return true;
+  get isExpiryDue(): boolean {
+    return [...this.windows.values()].some((state) => state.isExpiryDue(Date.now()));
+  }
+
+  async hasDrifted(): Promise<boolean> {
     for (const { schema } of this.all) if (await schema.hasDrifted()) return true;
     return false;
   }
 
   async expireKeys(): Promise<void> {
-    const { ledger } = this.context;
-    for (const [stream, state] of this.windows) {
-      if (state.isExpiryDue(Date.now()))
-        await state.expire(Date.now(), (expiry) =>
-          ledger.save({ expiries: { ...ledger.progress.expiries, [stream]: expiry } }),
+    const { ledger, lagOf } = this.context;
+    for (const { schema } of this.all) {
+      const { id, source } = schema.plan.stream;
+      const state = this.windows.get(id);
+      if (state?.isExpiryDue(Date.now()))
+        await state.expire(
+          Date.now(),
+          async () => (await lagOf(source).catch(() => undefined)) === 0,
+          (expiry) => ledger.save({ expiries: { ...ledger.progress.expiries, [id]: expiry } }),
         );
     }
   }

@@ -1,7 +1,8 @@
 import { qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
+import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import { Sameness } from "../../connector/engine/dedup/fingerprint.ts";
 import { tableClaims } from "../../connector/engine/dedup/table-claims.ts";
-import { type ClaimBudget, DedupWindow } from "../../connector/engine/dedup/window.ts";
+import { DedupWindow } from "../../connector/engine/dedup/window.ts";
 import { Claim, claimTime, hasKey } from "../../connector/engine/dedup/window-index.ts";
 import type { Span } from "../../connector/engine/records/json-input.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
@@ -53,6 +54,8 @@ export class WindowState {
   readonly window: DedupWindow;
   private readonly keptMs: number;
   private watermarkMs: number | undefined;
+  /** When it last had no watermark, and could not take its stream for idle. */
+  private waitedAtMs = 0;
 
   constructor(
     private readonly site: Site,
@@ -63,7 +66,7 @@ export class WindowState {
     budget: ClaimBudget,
   ) {
     const isValid = () => `${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
-    this.window = new DedupWindow(config.window, tableClaims(site.server, table, isValid), budget);
+    this.window = new DedupWindow(config.window, tableClaims(site.server, table, { isValid }), budget);
     this.keptMs = keptMsOf(config);
   }
 
@@ -103,22 +106,38 @@ export class WindowState {
   }
 
   isExpiryDue(nowMs: number): boolean {
-    return this.watermarkMs !== undefined && nowMs >= (this.expiry?.look.atMs ?? 0) + this.keptMs / 8;
+    const { expiry, watermarkMs } = this;
+    const mayBeIdle = expiry !== undefined && !this.config.time_field;
+    const sinceMs = Math.max(expiry?.look.atMs ?? 0, this.waitedAtMs);
+    return (watermarkMs !== undefined || mayBeIdle) && nowMs >= sinceMs + this.keptMs / 8;
   }
 
-  /** Call it between batches. `save` makes the expiry durable, which it must be before any key is deleted. */
-  async expire(nowMs: number, save: (expiry: Expiry) => Promise<void>): Promise<void> {
+  /**
+   * Call it between batches, when it is due. `save` makes the expiry durable, which it must be before any key is deleted.
+   * The time of a stream that has no records to give moves on as the clock does.
+   */
+  async expire(
+    nowMs: number,
+    isCaughtUp: () => Promise<boolean>,
+    save: (expiry: Expiry) => Promise<void>,
+  ): Promise<void> {
     const last = this.expiry;
-    const look = { atMs: nowMs, watermarkMs: Math.min(this.watermarkMs ?? 0, nowMs), batch: this.progress().batch };
+    if (this.watermarkMs === undefined && last && (await isCaughtUp()))
+      this.watermarkMs = last.look.watermarkMs + nowMs - last.look.atMs;
+    if (this.watermarkMs === undefined) {
+      this.waitedAtMs = nowMs;
+      return;
+    }
+    const look = { atMs: nowMs, watermarkMs: Math.min(this.watermarkMs, nowMs), batch: this.progress().batch };
     this.watermarkMs = undefined;
     const floorMs = last ? Math.max(last.floorMs, Math.min(last.look.watermarkMs, look.watermarkMs) - this.keptMs) : 0;
     const expiry = { floorMs, beforeBatch: last ? last.look.batch + 1 : 0, look };
     await save(expiry);
+    // Memory must not know more than a recovery would.
+    await this.window.forgetBefore(floorMs);
     const { site, table } = this;
     const any = `SELECT 1 FROM ${qualified(table)} WHERE ${isExpired(expiry)} LIMIT 1`;
     if ((await site.server.retrying(() => site.server.rows(any))).length === 0) return;
-    // Memory must not know more than a recovery would.
-    this.window.forget();
     for (const sql of site.alter(table, [`DELETE WHERE ${isExpired(expiry)}`]))
       await site.server.retrying(() => site.server.command(sql as string, { settings: { mutations_sync: 0 } }));
   }

@@ -1,7 +1,7 @@
 import type { Knex } from "knex";
 import { ClickHouse, type ConnectOptions } from "../../connector/engine/clickhouse/client.ts";
 import { type EmbeddedClickHouse, startEmbeddedClickHouse } from "../../connector/engine/clickhouse/embedded.ts";
-import { ClaimBudget } from "../../connector/engine/dedup/window.ts";
+import { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import { connectionSchema } from "../../spec/connection.ts";
 import type { Destination } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
-import { ClaimBudget } from "../../connector/engine/dedup/window.ts";
+import { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";

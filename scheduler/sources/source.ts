@@ -1,7 +1,7 @@
 import type { Knex } from "knex";
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
-import type { ClaimBudget } from "../../connector/engine/dedup/window.ts";
+import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 import type { JsonInput } from "../../connector/engine/records/json-input.ts";
 import type { Counts } from "../counts.ts";

@@ -15,6 +15,7 @@ test("defaults are those of Airbyte's destination, and blanks from its form coun
   expect(config).toEqual({
     ...{ host: "db", port: "8443", protocol: "https", database: "default", username: "default" },
     ...{ enable_json: false, record_window_size: 100_000, cdc_deletes: "soft", streams: [{ name: "s" }] },
+    memory_mb: 512,
     timeouts: { request: 300_000, outage: 900_000 },
   });
 });

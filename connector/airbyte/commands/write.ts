@@ -1,4 +1,4 @@
-import { ClaimBudget } from "../../engine/dedup/window.ts";
+import { ClaimBudget } from "../../engine/dedup/budget.ts";
 import { type BatchLimits, load } from "../../engine/load.ts";
 import { Checkpoints } from "../checkpoints.ts";
 import { UpstreamError } from "../failure.ts";
@@ -26,7 +26,7 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
   const config = await readConfig(configPath, warn);
   const catalog = await readCatalog(catalogPath);
   await withServer(config, { graceMs: START_GRACE_MS, warn }, async (server) => {
-    const sync = { server, config, budget: new ClaimBudget() };
+    const sync = { server, config, budget: ClaimBudget.ofMegabytes(config.memory_mb) };
     const streams = await resolveStreams(server, config, catalog);
     const loaders: StreamLoader[] = [];
     for (const stream of streams) loaders.push(await StreamLoader.open(sync, stream));

@@ -1,8 +1,12 @@
 import { buffer } from "node:stream/consumers";
 import type { ClickHouse } from "../clickhouse/client.ts";
 import { identifier, qualified, type TableName } from "../clickhouse/sql.ts";
+import { ByteWriter, viewOf } from "../records/byte-writer.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
-import type { ClaimStore } from "./window.ts";
+import { type ClaimStore, powerOfTwoFrom, type TimeRange } from "./claim-store.ts";
+
+const SKETCH_BYTES = 12;
+const CELLS_MAX = 4096;
 
 /** SQL that picks the rows whose key is one of some fingerprints, which lie end to end. */
 export const keyIsAmong = (keys: Buffer) =>
@@ -10,23 +14,79 @@ export const keyIsAmong = (keys: Buffer) =>
      SELECT reinterpretAsUInt128(substring(unhex('${keys.toString("hex")}'), number * 16 + 1, 16))
      FROM numbers(${keys.length / 16}))`;
 
-/** The claims in a table's window columns. `isValid` gives SQL that picks those that count. */
-export function tableClaims(server: ClickHouse, table: TableName, isValid = () => "1"): ClaimStore {
-  const inRange = (fromMs: number, toMs: number) =>
-    `FROM ${qualified(table)} WHERE ${isValid()} AND ${WINDOW_KEY} != 0 AND ${WINDOW_TIME} >= ${fromMs}` +
-    (Number.isFinite(toMs) ? ` AND ${WINDOW_TIME} < ${toMs}` : "");
+/** SQL that picks some ranges of time, and perhaps a little more. The server prunes by a set far quicker than by many ORs. */
+function timeIsAmong(ranges: readonly TimeRange[]): string {
+  const widths = ranges.map(([fromMs, toMs]) => toMs - fromMs).sort((a, b) => a - b);
+  const totalMs = widths.reduce((sum, width) => sum + width);
+  const unitMs = powerOfTwoFrom(Math.max(widths[0], totalMs / CELLS_MAX));
+  const cells = new Set<number>();
+  for (const [fromMs, toMs] of ranges)
+    for (let cell = Math.trunc(fromMs / unitMs); cell <= Math.trunc((toMs - 1) / unitMs); cell++) cells.add(cell);
+  return `intDiv(${WINDOW_TIME}, toInt64(${unitMs})) IN (${[...cells]})`;
+}
+
+/** Turns rows of half a key and a count of `unitMs` since `originMs` into claims. */
+function writeSketched(rows: DataView, originMs: number, unitMs: number, claims: ByteWriter): void {
+  claims.length = 0;
+  for (let at = 0; at + SKETCH_BYTES <= rows.byteLength; at += SKETCH_BYTES) {
+    claims.copyWords(rows, at, 8);
+    // Not zero, which with a first half of zeros would read as no key.
+    claims.int64(1);
+    claims.int64(originMs + rows.getUint32(at + 8, true) * unitMs);
+  }
+}
+
+export interface TableClaimsOptions {
+  /** Gives SQL that picks the claims that count. */
+  isValid?(): string;
+  isInTimeOrder?: boolean;
+  /** Resolves once the table has all claims so far. */
+  ready?(): Promise<void>;
+}
+
+/** The claims in a table's window columns. */
+export function tableClaims(server: ClickHouse, table: TableName, options: TableClaimsOptions = {}): ClaimStore {
+  const { isValid = () => "1", isInTimeOrder = true, ready } = options;
+  const inRange = ([fromMs, toMs]: TimeRange) =>
+    `FROM ${qualified(table)} WHERE ${isValid()} AND ${WINDOW_TIME} >= ${fromMs}` +
+    (Number.isFinite(toMs) ? ` AND ${WINDOW_TIME} < ${toMs}` : "") +
+    // A row with no key has the time 0, so the keys need seldom be read for this.
+    (fromMs > 0 ? "" : ` AND ${WINDOW_KEY} != 0`);
+  const ask = async <Result>(question: () => Promise<Result>) => {
+    await ready?.();
+    return server.retrying(question);
+  };
+  const numbers = async (list: string, range: TimeRange) => {
+    await server.awaitLanes(table);
+    return (await server.rows<{ numbers: number[] }>(`SELECT ${list} AS numbers ${inRange(range)}`))[0].numbers;
+  };
+  const claims = async (from: string) =>
+    buffer(await server.read(`SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${from} FORMAT RowBinary`));
+  const time = `toFloat64(${WINDOW_TIME})`;
   return {
-    async count(fromMs, toMs) {
-      const sql = `SELECT toFloat64(count()) AS claims ${inRange(fromMs, toMs)}`;
-      return server.retrying(async () => {
-        await server.awaitLanes(table);
-        return (await server.rows<{ claims: number }>(sql))[0].claims;
-      });
+    isInTimeOrder,
+    count: (range) => ask(async () => (await numbers("[toFloat64(count())]", range))[0]),
+    load: (range) => ask(() => claims(inRange(range))),
+    find(keys, ranges) {
+      const hull = [Math.min(...ranges.map(([from]) => from)), Math.max(...ranges.map(([, to]) => to))] as const;
+      return ask(() => claims(`${inRange(hull)} AND ${timeIsAmong(ranges)} AND ${keyIsAmong(keys)}`));
     },
-    load(fromMs, toMs, keys) {
-      const sql = `SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${inRange(fromMs, toMs)} ${keys ? `AND ${keyIsAmong(keys)}` : ""} FORMAT RowBinary`;
-      return server.retrying(async () => buffer(await server.read(sql)));
-    },
+    sample: (range, every) => ask(() => numbers(`groupArrayIf(${time}, rand() % ${every} = 0)`, range)),
+    sketch: (range, take) =>
+      ask(async () => {
+        const [firstMs, lastMs] = await numbers(`[min(${time}), max(${time})]`, range);
+        const unitMs = powerOfTwoFrom((lastMs - firstMs) / 2 ** 31);
+        const originMs = Math.floor(firstMs / unitMs) * unitMs;
+        const columns = `toUInt64(${WINDOW_KEY}), toUInt32(intDiv(${WINDOW_TIME} - (${originMs}), ${unitMs}))`;
+        const sketched = new ByteWriter();
+        let rest = Buffer.alloc(0);
+        for await (const piece of await server.read(`SELECT ${columns} ${inRange(range)} FORMAT RowBinary`)) {
+          const rows = Buffer.concat([rest, piece]);
+          rest = rows.subarray(rows.length - (rows.length % SKETCH_BYTES));
+          writeSketched(viewOf(rows), originMs, unitMs, sketched);
+          await take(viewOf(sketched.written()), unitMs);
+        }
+      }),
   };
 }
 

@@ -71,15 +71,19 @@ export class WindowIndex {
 
   /** Adds the claim at `at`, unless a known one has its key and a time less than the window away. */
   claim(view: DataView, at: number): boolean {
-    const found = this.probe(view.getInt32(at, true), view, at);
-    if (found === Found.Conflict) return false;
-    if (found === Found.Key) {
-      for (const shift of [-1, 1, 0]) {
-        if (this.probe(this.bucketHash(view, at, shift), view, at) === Found.Conflict) return false;
-      }
-    }
+    if (this.conflicts(view, at)) return false;
     this.append(view, at);
     return true;
+  }
+
+  /** If not, the last probe has ended where the claim belongs. */
+  conflicts(view: DataView, at: number): boolean {
+    const found = this.probe(view.getInt32(at, true), view, at);
+    if (found !== Found.Key) return found === Found.Conflict;
+    for (const shift of [-1, 1, 0]) {
+      if (this.probe(this.bucketHash(view, at, shift), view, at) === Found.Conflict) return true;
+    }
+    return false;
   }
 
   /** Adds a claim that is already stored. It may conflict with others, if the window has grown since. */
@@ -146,7 +150,7 @@ export class WindowIndex {
   }
 
   /** Files the claims from `floorMs` on anew, and forgets the rest. */
-  private refile(floorMs: number): void {
+  refile(floorMs: number): void {
     const { pages, size } = this;
     // A new table too: a fresh page that is read before it is written faults twice.
     this.slots.fill(0);

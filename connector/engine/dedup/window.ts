@@ -1,48 +1,33 @@
-import { ByteWriter } from "../records/byte-writer.ts";
+import { viewOf } from "../records/byte-writer.ts";
 import type { RowBatch } from "../records/row-batch.ts";
+import type { ClaimBudget, Holder } from "./budget.ts";
+import type { ClaimStore } from "./claim-store.ts";
+import { FarClaims } from "./far-claims.ts";
 import { Claim, claimTime, hasKey, PREFETCH_CLAIMS, WindowIndex } from "./window-index.ts";
 
-/** The claims of every stored row. Ranges include `fromMs` and exclude `toMs`. */
-export interface ClaimStore {
-  count(fromMs: number, toMs: number): Promise<number>;
-  /** The claims in a range, end to end: all of them, or those whose fingerprint is in `keys`. */
-  load(fromMs: number, toMs: number, keys?: Buffer): Promise<Buffer>;
-}
-
-/** How many claims all windows of a process may hold in memory together. */
-export class ClaimBudget {
-  held = 0;
-  /** The windows that are between batches, the longest idle first. */
-  readonly idle = new Set<{ forget(): void }>();
-
-  constructor(readonly claimsMax = 6_000_000) {}
-
-  /** Six million take about 180 MB. */
-  static ofMegabytes(megabytes: number): ClaimBudget {
-    return new ClaimBudget(Math.round((megabytes * 6_000_000) / 180));
-  }
-
-  /** Empties idle windows until `count` more claims fit. Says whether they do. */
-  free(count: number): boolean {
-    for (const window of this.idle) if (this.held + count > this.claimsMax) window.forget();
-    return this.held + count <= this.claimsMax;
-  }
-}
+const INDEX_BYTES_PER_CLAIM = 32;
+/** A larger index would hold up the event loop when it grows. */
+const INDEX_CLAIMS_MAX = 6_000_000;
+/** Of a window's memory, what a filter leaves to the index, for the latest claims. */
+const RECENT_SHARE = 1 / 16;
 
 /**
  * Drops each row whose key a kept row has at a time less than the window away. The first row wins, and a duplicate does
  * not extend the window. Memory is only a cache of the store, so the answer is exact however late a record comes.
  */
-export class DedupWindow {
+export class DedupWindow implements Holder {
+  heldBytes = 0;
+  usedAtMs = 0;
   private index: WindowIndex;
-  /** Every stored claim from this time on is in the index. */
+  /** Every stored claim from this time on is in the index. Beside a filter it promises none, so that the filter sees each batch. */
   private floorMs = Number.POSITIVE_INFINITY;
-  /** How many claims it has in memory. */
-  held = 0;
+  private readonly far: FarClaims;
   /** How far back the last batch had to look, and the open one so far. */
   private neededFromMs = [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
   /** A batch that has to wait for the store. */
   private deferred: RowBatch | undefined;
+  /** While it counts on its memory across a wait. */
+  private work: { mustForget: boolean; filterBytes: number } | undefined;
 
   constructor(
     private readonly windowMs: number,
@@ -50,17 +35,30 @@ export class DedupWindow {
     private readonly budget: ClaimBudget,
   ) {
     this.index = new WindowIndex(windowMs);
+    this.far = new FarClaims(windowMs, store, {
+      bytesMax: () => budget.roomOf(this) * (1 - RECENT_SHARE),
+      take: (bytes) => this.makeWayForFilter(bytes),
+    });
+  }
+
+  /** How many claims it has in memory, whole or in the filter. */
+  get held(): number {
+    return Math.max(this.index.size, this.far.size);
   }
 
   /** Every earlier batch must be stored by now. */
   async dropDuplicates(batch: RowBatch): Promise<void> {
     this.deferred = undefined;
     if (this.tryInMemory(batch)) return;
-    await this.recall(batch, earliestMs(batch) - this.windowMs + 1, latestMs(batch) + this.windowMs);
-    // The rows that passed earlier are not in the store yet, and memory may have been emptied since.
-    this.remember(batch.claims.bytes.subarray(0, batch.filteredCount * Claim.Bytes));
-    this.deferred = undefined;
-    this.filter(batch);
+    const neededFromMs = Math.min(...this.neededFromMs);
+    await this.working(async () => {
+      await this.recall(batch);
+      // The rows that passed earlier are not in the store yet, and memory may have been emptied since.
+      this.remember(batch.claims.bytes.subarray(0, batch.filteredCount * Claim.Bytes));
+      this.deferred = undefined;
+      this.sift(batch);
+      await this.far.add(viewOf(batch.claims.written()), neededFromMs);
+    });
   }
 
   /**
@@ -72,14 +70,15 @@ export class DedupWindow {
     const fromMs = earliestMs(batch) - this.windowMs + 1;
     const [before, latest] = this.neededFromMs;
     this.neededFromMs = batch.filteredCount === 0 ? [latest, fromMs] : [before, Math.min(latest, fromMs)];
-    this.budget.idle.delete(this);
+    this.usedAtMs = Date.now();
+    this.budget.holders.add(this);
     if (Number.isFinite(fromMs)) this.makeRoom(batch.rowCount - batch.filteredCount, Math.min(...this.neededFromMs));
-    if (fromMs >= this.floorMs) this.filter(batch);
+    if (fromMs >= this.floorMs) this.sift(batch);
     else this.deferred = batch;
     return batch.isFiltered;
   }
 
-  private filter(batch: RowBatch): void {
+  private sift(batch: RowBatch): void {
     const { rowCount, filteredCount } = batch;
     const { view, length } = batch.claims;
     const { index } = this;
@@ -93,31 +92,81 @@ export class DedupWindow {
     batch.duplicates += rowCount - batch.rowCount;
     batch.filteredCount = batch.rowCount;
     this.account();
-    this.budget.idle.add(this);
   }
 
   /** Empties the cache. The store still knows what was stored. */
   forget(): void {
-    this.index = new WindowIndex(this.windowMs);
-    this.floorMs = Number.POSITIVE_INFINITY;
-    this.account();
+    if (this.work) this.work.mustForget = true;
+    else {
+      this.far.forget();
+      this.emptyIndex();
+    }
+  }
+
+  /** From now on it knows of the claims before a time only what the store says. Call it between batches. */
+  async forgetBefore(floorMs: number): Promise<void> {
+    this.floorMs = Math.max(this.floorMs, floorMs);
+    this.index.refile(floorMs);
+    if (this.index.size === 0) this.index = new WindowIndex(this.windowMs);
+    await this.working(() => this.far.shrink(floorMs));
   }
 
   /** Gives its memory back to the budget. */
   close(): void {
     this.forget();
-    this.budget.idle.delete(this);
+    this.budget.holders.delete(this);
+  }
+
+  private async working(action: () => Promise<void>): Promise<void> {
+    const work = { mustForget: false, filterBytes: 0 };
+    this.work = work;
+    try {
+      await action();
+    } finally {
+      this.work = undefined;
+      if (work.mustForget) this.forget();
+      this.account();
+    }
+  }
+
+  private emptyIndex(): void {
+    this.index = new WindowIndex(this.windowMs);
+    this.floorMs = Number.POSITIVE_INFINITY;
+    this.account();
+  }
+
+  private makeWayForFilter(bytes: number): boolean {
+    if (!this.work || !this.budget.free(this, bytes)) return false;
+    this.work.filterBytes = bytes;
+    this.emptyIndex();
+    return true;
+  }
+
+  /** With `count` more claims in the index. */
+  private bytesWith(count: number): number {
+    return (this.index.size + count) * INDEX_BYTES_PER_CLAIM + Math.max(this.far.bytes, this.work?.filterBytes ?? 0);
   }
 
   private account(): void {
-    this.budget.held += this.index.size - this.held;
-    this.held = this.index.size;
+    this.budget.heldBytes += this.bytesWith(0) - this.heldBytes;
+    this.heldBytes = this.bytesWith(0);
   }
 
-  /** Room for `count` more claims, and for up to `times` as many in all if the budget would bear that in every window. */
+  private get claimsMax(): number {
+    const bytes = this.far.bytes > 0 ? this.far.bytes * RECENT_SHARE : this.budget.bytesMax;
+    return Math.min(INDEX_CLAIMS_MAX, bytes / INDEX_BYTES_PER_CLAIM);
+  }
+
+  /** How many times over the index could have `count` more claims, if every window grew alike. */
+  private slack(count: number): number {
+    const { bytesMax, heldBytes } = this.budget;
+    return Math.min(this.claimsMax / (this.index.size + count), bytesMax / (heldBytes + count * INDEX_BYTES_PER_CLAIM));
+  }
+
+  /** Room for `count` more claims, and for up to `times` as many in all. */
   private roomFor(count: number, times: number): number {
     const { size } = this.index;
-    return (size + count) * Math.max(1, Math.min(times, this.budget.claimsMax / (this.budget.held + count))) - size;
+    return (size + count) * Math.max(1, Math.min(times, this.slack(count))) - size;
   }
 
   /** A table that is kept sparse, and grows in large steps, takes a third less time. */
@@ -125,51 +174,46 @@ export class DedupWindow {
     return !this.index.hasRoom(this.roomFor(count, 2));
   }
 
+  private canHold(count: number): boolean {
+    return this.index.size + count <= this.claimsMax && this.budget.free(this, this.bytesWith(count));
+  }
+
   private makeRoom(count: number, neededFromMs: number): void {
-    const isOverBudget = this.budget.held + count > this.budget.claimsMax;
-    if ((isOverBudget || this.isCrowded(count)) && this.index.evictBefore(neededFromMs)) {
+    if ((this.slack(count) < 1 || this.isCrowded(count)) && this.index.evictBefore(neededFromMs)) {
       this.floorMs = Math.max(this.floorMs, neededFromMs);
       this.account();
     }
-    if (!this.budget.free(count)) this.forget();
+    if (!this.canHold(count)) this.emptyIndex();
   }
 
-  /** Brings in what the batch needs from below the floor: all of it if that fits, else only its own keys. */
-  private async recall(batch: RowBatch, fromMs: number, toMs: number): Promise<void> {
-    const stored = await this.store.count(fromMs, this.floorMs);
+  /** Brings in what the batch needs from below the floor: all of it if that fits, else only what may conflict. */
+  private async recall(batch: RowBatch): Promise<void> {
+    const { store, far } = this;
+    const fromMs = earliestMs(batch) - this.windowMs + 1;
+    const stored = far.bytes > 0 ? Number.POSITIVE_INFINITY : await store.count([fromMs, this.floorMs]);
     // With room to spare, or it would all be forgotten again a batch later.
-    const needed = stored + this.budget.claimsMax / 6;
-    const fits = this.held + needed <= this.budget.claimsMax && this.budget.free(needed);
-    if (!fits) this.remember(await this.store.load(fromMs, Math.min(toMs, this.floorMs), this.keysBelowFloor(batch)));
-    else if (stored > 0) this.remember(await this.store.load(fromMs, this.floorMs));
-    if (fits) this.floorMs = fromMs;
+    if (this.canHold(stored + Math.min(this.claimsMax, this.budget.roomOf(this) / INDEX_BYTES_PER_CLAIM) / 6)) {
+      if (stored > 0) this.remember(await store.load([fromMs, this.floorMs]));
+      this.floorMs = fromMs;
+      return;
+    }
+    const claims = viewOf(batch.claims.written().subarray(batch.filteredCount * Claim.Bytes));
+    await far.cover(claims, fromMs, this.floorMs);
+    this.remember(await far.conflictsOf(claims, this.index, this.floorMs));
   }
 
   private remember(claims: Buffer): void {
-    const view = new DataView(claims.buffer, claims.byteOffset, claims.length);
+    const view = viewOf(claims);
     this.index.reserve(claims.length / Claim.Bytes);
     for (let at = 0; at < claims.length; at += Claim.Bytes) if (hasKey(view, at)) this.index.add(view, at);
   }
-
-  private keysBelowFloor({ claims, filteredCount }: RowBatch): Buffer {
-    const keys = new ByteWriter();
-    for (let at = filteredCount * Claim.Bytes; at < claims.length; at += Claim.Bytes) {
-      if (hasKey(claims.view, at) && claimTime(claims.view, at) - this.windowMs < this.floorMs) {
-        for (let offset = 0; offset < 16; offset += 4) keys.int32(claims.view.getInt32(at + offset, true));
-      }
-    }
-    return keys.written();
-  }
 }
 
-const earliestMs = (batch: RowBatch) => leastTime(batch, 1);
-const latestMs = (batch: RowBatch) => -leastTime(batch, -1);
-
-/** Of the rows that are not filtered yet, each times `sign`. Returning both ends as a pair makes V8 deoptimise on every call. */
-function leastTime({ claims, filteredCount }: RowBatch, sign: 1 | -1): number {
+/** Of the rows that are not filtered yet. */
+function earliestMs({ claims, filteredCount }: RowBatch): number {
   let least = Number.POSITIVE_INFINITY;
   for (let at = filteredCount * Claim.Bytes; at < claims.length; at += Claim.Bytes) {
-    if (hasKey(claims.view, at)) least = Math.min(least, sign * claimTime(claims.view, at));
+    if (hasKey(claims.view, at)) least = Math.min(least, claimTime(claims.view, at));
   }
   return least;
 }

@@ -1,5 +1,7 @@
 import { Char } from "./chars.ts";
 
+export const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
 /** A growing buffer with the primitives of ClickHouse's RowBinary format. */
 export class ByteWriter {
   bytes: Buffer;

@@ -47,8 +47,6 @@ export const recordEndOf = (view: DataView, at: number) =>
   at + Frame.Record + view.getInt32(at + Frame.RecordSize, true);
 export const endOf = (view: DataView, at: number) => recordEndOf(view, at) + view.getInt32(at + Frame.MetaSize, true);
 
-export const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-
 export function copyMeta(view: DataView, at: number, out: ByteWriter): void {
   if (view.getInt32(at + Frame.MetaSize, true) > 0) out.copyRange(view, recordEndOf(view, at), endOf(view, at));
 }

@@ -1,10 +1,10 @@
 import { keyIsAmong } from "../../../connector/engine/dedup/table-claims.ts";
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { ByteWriter, viewOf } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { SourceGapError } from "../../errors.ts";
 import type { Log } from "../../log.ts";
-import { clockOf, endOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
+import { clockOf, endOf, Role, roleOf, timeOf } from "./frame.ts";
 import type { JoinMemory } from "./join-memory.ts";
 import type { Journal } from "./journal.ts";
 import type { JoinPosition } from "./position.ts";

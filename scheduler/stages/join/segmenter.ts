@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { ClaimBudget, type ClaimStore, DedupWindow } from "../../../connector/engine/dedup/window.ts";
+import { ClaimBudget } from "../../../connector/engine/dedup/budget.ts";
+import { type ClaimStore, NO_CLAIMS } from "../../../connector/engine/dedup/claim-store.ts";
+import { DedupWindow } from "../../../connector/engine/dedup/window.ts";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import type { JoinConfig } from "../../../spec/pipeline.ts";
 import { sumCounts } from "../../counts.ts";
@@ -23,7 +25,6 @@ const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;
 const SWEEP_MS_MAX = 6 * 3_600_000;
 const NO_BYTES = Buffer.alloc(0);
-const NO_CLAIMS: ClaimStore = { count: async () => 0, load: async () => NO_BYTES };
 
 /** Runs rounds through the join, and stores each segment that they give. With no `store` all stays in memory. */
 export class Segmenter {
@@ -69,15 +70,11 @@ export class Segmenter {
   }
 
   private claimsOf(hand: number): ClaimStore {
-    const claims = this.store?.state.claims(hand, () => this.position.id[0]) ?? NO_CLAIMS;
     const ready = () => {
       this.isRecallingClaims = true;
       return this.flush();
     };
-    return {
-      count: (...range) => ready().then(() => claims.count(...range)),
-      load: (...range) => ready().then(() => claims.load(...range)),
-    };
+    return this.store?.state.claims(hand, () => this.position.id[0], ready) ?? NO_CLAIMS;
   }
 
   async load(): Promise<void> {
@@ -142,6 +139,7 @@ export class Segmenter {
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
       rightNames: this.rightFields.spellings,
       clockMs: round.clockMs || position.clockMs,
+      readAtMs: round.counts.read > 0 ? Date.now() : position.readAtMs,
     };
     await journal?.add(
       segment,
@@ -151,13 +149,22 @@ export class Segmenter {
     return segment;
   }
 
-  async sweepIfDue(committed: JoinPosition): Promise<void> {
+  /** `next` is the round to come. While both topics have no records to give, their time moves on as the clock does. */
+  async sweepIfDue(committed: JoinPosition, next: Round): Promise<void> {
     const { config, position, store } = this;
     const everyMs = Math.max(SWEEP_MS_MIN, Math.min(SWEEP_MS_MAX, config.left.window / 4, config.right.window / 4));
     if (!store || Date.now() - position.sweptAtMs < everyMs) return;
-    const fromMs = rightsFromMs(config, Math.min(committed.clockMs, position.clockMs));
-    const keptMs = [config.left, config.right].map(({ config: { dedup } }) => (dedup ? keptMsOf(dedup) : 0));
-    await store.state.sweep(committed.id[0], committed.nextId, fromMs, keptMs);
+    const isIdle = next.counts.read === 0 && committed.id[0] === position.id[0];
+    const idleMs = isIdle ? Math.max(0, next.closingMs - position.readAtMs) : 0;
+    const fromMs = rightsFromMs(config, Math.min(Date.now(), Math.min(committed.clockMs, position.clockMs) + idleMs));
+    const floorsMs = await store.state.sweep(committed.id[0], committed.nextId, fromMs, (watermarksMs) =>
+      [config.left, config.right].map(({ config: { dedup } }, hand) => {
+        const watermarkMs = Math.min(Date.now(), watermarksMs[hand] + (dedup?.time_field ? 0 : idleMs));
+        return watermarkMs - (dedup ? keptMsOf(dedup) : 0);
+      }),
+    );
+    this.memory.compact(fromMs);
+    for (const [hand, window] of this.windows.entries()) await window?.forgetBefore(floorsMs[hand]);
     this.position = { ...position, sweptAtMs: Date.now() };
   }
 

@@ -1,12 +1,12 @@
 import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts";
 import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
+import type { ClaimStore } from "../../../connector/engine/dedup/claim-store.ts";
 import { tableClaims } from "../../../connector/engine/dedup/table-claims.ts";
-import type { ClaimStore } from "../../../connector/engine/dedup/window.ts";
 import { Claim } from "../../../connector/engine/dedup/window-index.ts";
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { ByteWriter, viewOf } from "../../../connector/engine/records/byte-writer.ts";
 import { WINDOW_KEY, WINDOW_TIME } from "../../../connector/engine/tables/layout.ts";
 import { STEP_SETTINGS } from "../../../connector/engine/tables/steps.ts";
-import { copyFrame, endOf, Frame, idOf, Role, roleOf, timeOf, viewOf } from "./frame.ts";
+import { copyFrame, endOf, Frame, idOf, Role, roleOf, timeOf } from "./frame.ts";
 import { INDEX_BYTES, type JoinMemory } from "./join-memory.ts";
 import { JoinTable } from "./join-table.ts";
 import type { SegmentId } from "./outbox.ts";
@@ -86,9 +86,10 @@ export class StateTable {
     return `(segment, attempt) GLOBAL IN (SELECT segment, max(attempt) FROM ${this.table.name} WHERE role = ${Role.Segment} AND segment <= ${segment} GROUP BY segment)`;
   }
 
-  claims(hand: number, upTo: () => number): ClaimStore {
+  claims(hand: number, upTo: () => number, ready: () => Promise<void>): ClaimStore {
     const { site, table } = this.table;
-    return tableClaims(site.server, table, () => `role = ${CLAIM_ROLES[hand]} AND ${this.countsUpTo(upTo())}`);
+    const isValid = () => `role = ${CLAIM_ROLES[hand]} AND ${this.countsUpTo(upTo())}`;
+    return tableClaims(site.server, table, { isValid, ready });
   }
 
   private latestRights(segment: number, condition: string): string {
@@ -138,10 +139,16 @@ export class StateTable {
   }
 
   /**
-   * Deletes what no segment after a committed one needs. `claimsKeptMs` is by hand. A note that something is gone, or was
-   * superseded, is deleted only once the rows that it speaks of are.
+   * Deletes what no segment after a committed one needs. A note that something is gone, or was superseded, is deleted
+   * only once the rows that it speaks of are. `floorsOf` says from when on claims are kept, given each side's watermark;
+   * its answer is returned.
    */
-  async sweep(segment: number, nextId: number, rightsFromMs: number, claimsKeptMs: number[]): Promise<void> {
+  async sweep(
+    segment: number,
+    nextId: number,
+    rightsFromMs: number,
+    floorsOf: (watermarksMs: number[]) => number[],
+  ): Promise<number[]> {
     const { table } = this;
     const { lefts, firstLeftId } = await this.measure(segment, ALL_LEFTS);
     const watermarks = CLAIM_ROLES.map(
@@ -156,6 +163,7 @@ export class StateTable {
       `SELECT toFloat64(minIfOrNull(id, role = ${Role.Left})) AS leftId, toFloat64(minIfOrNull(segment, role != ${Role.Segment})) AS firstSegment,
         [${watermarks.map((sql) => `toFloat64(${sql})`)}] AS claimsMs FROM ${table.name}`,
     );
+    const floorsMs = floorsOf(claimsMs);
     const spent = [
       // A mutation cannot ask other shards.
       ...(table.site.sharded ? [] : [`role = ${Role.Right} AND id NOT IN (${this.latestRights(segment, "1")})`]),
@@ -163,13 +171,11 @@ export class StateTable {
       `role = ${Role.Left} AND id < ${lefts > 0 ? firstLeftId : nextId}`,
       `role = ${Role.Gone} AND id < ${leftId ?? nextId}`,
       `role = ${Role.Segment} AND segment < ${Math.min(firstSegment ?? segment, segment)}`,
-      ...CLAIM_ROLES.map(
-        (role, hand) =>
-          `role = ${role} AND ${WINDOW_TIME} < ${Math.min(claimsMs[hand], Date.now()) - claimsKeptMs[hand]}`,
-      ),
+      ...CLAIM_ROLES.map((role, hand) => `role = ${role} AND ${WINDOW_TIME} < ${floorsMs[hand]}`),
     ];
     const where = `WHERE segment <= ${segment} AND (${spent.join(" OR ")})`;
     if ((await table.rows(`SELECT 1 FROM ${table.name} ${where} LIMIT 1`)).length > 0)
       await table.alter([`DELETE ${where}`]);
+    return floorsMs;
   }
 }

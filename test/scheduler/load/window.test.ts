@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range, seeded } from "../../support/messages.ts";
 import { counts, kafkaPipeline } from "../../support/scheduler.ts";
+import { keptByModel, longStream } from "../../support/window.ts";
 
 const T0 = Date.UTC(2026, 0, 1);
 const MINUTE = 60_000;
@@ -114,4 +115,40 @@ test("keys expire with the watermark, and one record from the future expires not
   expect(await step({ id: 1, at: T0 + 2 }, { id: 5, at: T0 + MINUTE + 6 })).toEqual(
     counts({ read: 2, written: 1, duplicates: 1, late: 1 }),
   );
+});
+
+test("past its budget and through a kill, the window agrees with the model", async (context) => {
+  const { topic, run, crash, rows, ask } = await kafkaPipeline(context, {
+    source: { dedup: { key: ["key"], window: "80s", time_field: "time" } },
+    destination: { batch: { max_rows: 5000 } },
+    pipeline: { memory_mb: 1 },
+  });
+  const events = longStream(150_000);
+  await topic.send(events);
+  // A batch's rows are one insert, and its keys another.
+  await crash(36);
+  await run();
+  expect((await rows("toInt32(serial)")).flat()).toEqual(keptByModel(events, 80_000).map(({ serial }) => serial));
+  // A megabyte has 32,768 whole claims at most.
+  expect((await ask("status", "events")).window_keys).toBeGreaterThan(70_000);
+});
+
+test("the keys of an idle topic expire, unless their time comes from a field", async (context) => {
+  const start = async (more) => {
+    const pipeline = await kafkaPipeline(context, { source: windowOf("1s", { lateness: "1s", ...more }) });
+    const { topic, file, serve, hasRows, tables, sql, database } = pipeline;
+    await topic.send([{ id: 1, at: T0 }]);
+    await serve(file());
+    await hasRows("toInt32(id)", [[1]]);
+    const state = (await tables()).find((name) => name.includes("window"));
+    const parts = `SELECT sum(rows) AS keys FROM system.parts WHERE active AND database = '${database}' AND table = '${state}'`;
+    const hasKeys = (count) => until(async () => expect(await sql(parts)).toEqual([{ keys: `${count}` }]));
+    await hasKeys(1);
+    return { ...pipeline, hasKeys };
+  };
+  const byField = await start({ time_field: "at" });
+  const byArrival = await start({});
+  await byArrival.hasKeys(0);
+  await byField.topic.send([1, 2].map((id) => ({ id, at: T0 })));
+  await byField.hasRows("toInt32(id)", [[1], [2]]);
 });

@@ -114,6 +114,29 @@ test("far more records wait under one key than the budget holds, and each lands 
   expect(await rows("toInt32(n), role")).toEqual(range(6000).map((n) => [n, "a"]));
 });
 
+test("the state of idle topics expires as the clock moves on, and no sooner", async (context) => {
+  const dedup = { key: "id", window: "1s" };
+  const { left, right, run, rows, store, tables } = await joinPipeline(context, { left: { dedup } });
+  const oldMs = Date.now() - 9 * HOUR_MS;
+  await right.sendMessages(at(oldMs, { id: 1, n: 1 }));
+  await left.sendMessages(at(oldMs, { id: 1 }));
+  await run();
+  const sweepAfter = async (idleMs) => {
+    const times = `"readAtMs":${Date.now() - idleMs}\\1"sweptAtMs":0`;
+    await store(
+      `update weir_pipelines set progress = regexp_replace(progress::text, '"readAtMs":\\d+(.*)"sweptAtMs":\\d+', '${times}')::json`,
+    );
+    await run();
+  };
+  await sweepAfter(HOUR_MS / 2);
+  await left.sendMessages(at(oldMs + 2000, { id: 1 }));
+  expect(await run()).toMatchObject({ written: 1 });
+  const [state] = await tables();
+  expect(await rows("role", `${state} WHERE role != 7`)).toEqual([[2], [5], [5]]);
+  await sweepAfter(3 * HOUR_MS);
+  await until(async () => expect(await rows("role", `${state} WHERE role != 7`)).toEqual([]));
+});
+
 test("spent state is deleted, and the rest goes on matching", async (context) => {
   const dedup = { key: "id", window: "1s" };
   const { left, right, run, rows, store, tables } = await joinPipeline(context, { left: { dedup } });

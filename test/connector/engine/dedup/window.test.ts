@@ -1,110 +1,198 @@
 import { createHash } from "node:crypto";
 import fc from "fast-check";
-import { expect, inject, test } from "vitest";
+import { expect, inject, onTestFinished, test, vi } from "vitest";
 import { ClickHouse } from "../../../../connector/engine/clickhouse/client.ts";
+import { ClaimBudget } from "../../../../connector/engine/dedup/budget.ts";
 import { KeyFingerprint, murmur128, Sameness } from "../../../../connector/engine/dedup/fingerprint.ts";
 import { tableClaims } from "../../../../connector/engine/dedup/table-claims.ts";
-import { ClaimBudget, DedupWindow } from "../../../../connector/engine/dedup/window.ts";
-import { ByteWriter } from "../../../../connector/engine/records/byte-writer.ts";
+import { DedupWindow } from "../../../../connector/engine/dedup/window.ts";
+import { ByteWriter, viewOf } from "../../../../connector/engine/records/byte-writer.ts";
 import { JsonInput, scanDocument } from "../../../../connector/engine/records/json-input.ts";
 import { RowBatch } from "../../../../connector/engine/records/row-batch.ts";
 import { parseDestinationConfig } from "../../../../spec/destination-config.ts";
 import { destination } from "../../../support/connector.ts";
-import { INTEGER, range, record, seeded, settings, stream } from "../../../support/messages.ts";
-
-/** The rule, written plainly. */
-function keptByModel(events, windowMs) {
-  const kept = new Map();
-  return events.filter(({ key, time }) => {
-    if (key === null) return true;
-    const times = kept.get(key) ?? [];
-    if (times.some((other) => Math.abs(other - time) < windowMs)) return false;
-    kept.set(key, [...times, time]);
-    return true;
-  });
-}
+import { INTEGER, range, record, seeded, settings, state, stream } from "../../../support/messages.ts";
+import { startProxy } from "../../../support/proxy.ts";
+import { keptByModel, longStream } from "../../../support/window.ts";
 
 function claimOf({ key, time }) {
   const claim = Buffer.alloc(24);
   if (key !== null) createHash("md5").update(String(key)).digest().copy(claim);
   // Keys that share their first word share a slot of the index.
-  if (key !== null && key % 3 === 0) claim.writeInt32LE(7);
+  if (key !== null && key % 3 === 0 && key < 12) claim.writeInt32LE(7);
+  // Those that share two are one to the filter.
+  if (key !== null && key % 6 === 0 && key < 12) claim.writeInt32LE(0, 4);
   claim.writeBigInt64LE(BigInt(time), 16);
   return claim;
 }
 
-/** Runs batches through a window, which is started afresh where a batch says so. Returns the claims kept. */
-async function keptByWindow(batches, windowMs, claimsMax) {
+/** A store in an array. It gives no more than it must, and counts what it is asked. */
+function arrayStore(sketchUnitMs = 1) {
   const stored = [];
-  const within = (from, to) =>
-    stored.filter(
-      (claim) => claim.readInt32LE() !== 0 && claim.readBigInt64LE(16) >= from && claim.readBigInt64LE(16) < to,
-    );
-  const store = {
-    count: async (from, to) => within(from, to).length,
-    load: async (from, to, keys) =>
-      Buffer.concat(within(from, to).filter((claim) => !keys || keys.includes(claim.subarray(0, 16)))),
+  const isIn = ({ time }, [from, to]) => time >= from && time < to;
+  const within = (times) => stored.filter((event) => event.key !== null && isIn(event, times));
+  return {
+    stored,
+    asked: { keys: 0, sketches: 0 },
+    isInTimeOrder: true,
+    count: async (times) => within(times).length,
+    load: async (times) => Buffer.concat(within(times).map(({ claim }) => claim)),
+    async find(keys, ranges) {
+      this.asked.keys += keys.length / 16;
+      const wanted = new Set(keys.toString("hex").match(/.{32}/g));
+      const found = stored.filter((event) => wanted.has(event.hex) && ranges.some((times) => isIn(event, times)));
+      return Buffer.concat(found.map(({ claim }) => claim));
+    },
+    sample: async (times, every) => within(times).flatMap(({ time }, index) => (index % every === 0 ? time : [])),
+    async sketch(times, take) {
+      this.asked.sketches++;
+      const rounded = ({ key, time }) => claimOf({ key, time: Math.floor(time / sketchUnitMs) * sketchUnitMs });
+      await take(viewOf(Buffer.concat(within(times).map((event) => rounded(event).fill(1, 8, 16)))), sketchUnitMs);
+    },
   };
-  let window = new DedupWindow(windowMs, store, new ClaimBudget(claimsMax));
-  for (const { events, restarts } of batches) {
-    if (restarts) window = new DedupWindow(windowMs, store, new ClaimBudget(claimsMax));
-    const batch = new RowBatch([]);
-    for (const event of events) {
-      batch.out.text("x".repeat(Math.abs(event.time) % 5));
-      for (const byte of claimOf(event)) for (const out of [batch.out, batch.claims]) out.byte(byte);
-      batch.endRow();
-      if (event.time % 7 === 0) window.tryInMemory(batch);
-      // As when another window needs the memory.
-      if (event.time % 997 === 13) window.forget();
-    }
-    if (events.length % 2 === 0) window.tryInMemory(batch);
-    await window.dropDuplicates(batch);
-    expect(batch.duplicates + batch.rowCount).toBe(events.length);
-    for (const row of range(batch.rowCount))
-      stored.push(Buffer.from(batch.out.bytes.subarray(batch.bounds[row + 1] - 24, batch.bounds[row + 1])));
-  }
-  return stored.map((claim) => claim.toString("hex"));
 }
 
-async function expectModel(batches, windowMs, claimsMax) {
+/** Runs a batch through a window, and stores what is kept. `onRow` is called as the batch fills. */
+async function pass(window, store, events, onRow = (_event, _batch) => {}) {
+  const batch = new RowBatch([]);
+  for (const [index, event] of events.entries()) {
+    batch.out.text("x".repeat(Math.abs(event.time) % 5));
+    batch.out.int32(index);
+    batch.claims.copyBytes(claimOf(event));
+    batch.endRow();
+    onRow(event, batch);
+  }
+  await window.dropDuplicates(batch);
+  expect(batch.duplicates + batch.rowCount).toBe(events.length);
+  for (const row of range(batch.rowCount)) {
+    const event = events[batch.out.view.getInt32(batch.bounds[row + 1] - 4, true)];
+    const claim = claimOf(event);
+    store.stored.push({ ...event, claim, hex: claim.toString("hex", 0, 16) });
+  }
+}
+
+/** The window is started afresh, or told to forget the past, where a batch says so. Returns what the store was asked. */
+async function expectModel(batches, windowMs, budgetBytes, sketchUnitMs = 1) {
+  const store = arrayStore(sketchUnitMs);
+  const open = () => new DedupWindow(windowMs, store, new ClaimBudget(budgetBytes));
+  let window = open();
+  for (const { events, restarts, forgetsBefore } of batches) {
+    if (restarts) window = open();
+    if (forgetsBefore) await window.forgetBefore(forgetsBefore);
+    await pass(window, store, events, ({ time }, batch) => {
+      if (time % 7 === 0) window.tryInMemory(batch);
+      // As when another window needs the memory, before the batch is sealed or while the store is asked.
+      if (time % 9973 === 13) window.forget();
+      if (time % 9973 === 14) queueMicrotask(() => window.forget());
+    });
+  }
   const expected = keptByModel(
     batches.flatMap(({ events }) => events),
     windowMs,
   );
-  expect(await keptByWindow(batches, windowMs, claimsMax)).toEqual(
-    expected.map((event) => claimOf(event).toString("hex")),
+  expect(store.stored.map(({ key, time }) => ({ key, time }))).toEqual(
+    expected.map(({ key, time }) => ({ key, time })),
   );
+  return store.asked;
 }
 
 test("the window agrees with the model for any order of times, any budget and any restarts", async () => {
-  const event = fc.record({ key: fc.option(fc.nat(12), { freq: 10 }), time: fc.integer({ min: -50, max: 300 }) });
-  const batch = fc.record({ events: fc.array(event, { maxLength: 25, size: "max" }), restarts: fc.boolean() });
+  const seldom = (arbitrary) => fc.oneof({ arbitrary, weight: 1 }, { arbitrary: fc.constant(undefined), weight: 9 });
+  const time = fc.integer({ min: -50, max: 300 });
+  const event = fc.record({ key: fc.option(fc.oneof(fc.nat(12), fc.nat(150)), { freq: 10 }), time });
+  const batch = fc.record({
+    events: fc.array(event, { maxLength: 25, size: "max" }),
+    restarts: seldom(fc.constant(true)),
+    forgetsBefore: seldom(time),
+  });
+  let sketches = 0;
   await fc.assert(
     fc.asyncProperty(
-      fc.array(batch, { maxLength: 8 }),
+      fc.array(batch, { maxLength: 30, size: "max" }),
       fc.integer({ min: 1, max: 100 }),
-      fc.constantFrom(1, 20, 1e6),
-      expectModel,
+      fc.constantFrom(1, 100, 400, 1500, 1e8),
+      fc.constantFrom(1, 8),
+      async (...parameters) => {
+        sketches += (await expectModel(...parameters)).sketches;
+      },
     ),
-    { seed: 1, numRuns: 500 },
+    { seed: 1, numRuns: 600 },
   );
+  expect(sketches).toBeGreaterThan(300);
 });
 
-test.each([300, 1e6])(
-  "it agrees while time moves on and claims are evicted, with a budget of %i",
-  async (claimsMax) => {
-    const below = seeded(claimsMax);
-    const event = (index) => ({
-      key: below(10) === 0 ? 1 : index - below(400),
-      time: below(2000) === 0 ? below(2) * 1e12 : index - below(50),
-    });
-    await expectModel(
-      range(100).map((batch) => ({ events: range(200, batch * 200).map(event) })),
-      250,
-      claimsMax,
-    );
-  },
-);
+const inBatches = (events, size) =>
+  range(Math.ceil(events.length / size)).map((batch) => events.slice(batch * size, (batch + 1) * size));
+
+test.for([
+  ["part of the filter", 4000, 1],
+  ["the filter", 20_000, 1],
+  ["the filter, and time runs backwards", 40_000, -1],
+  ["the index", 1e8, 1],
+])("it agrees while time moves on and claims are shed, with room for %s", async ([_, budgetBytes, direction]) => {
+  const below = seeded(budgetBytes);
+  const events = range(20_000).map((index) => ({
+    key: below(10) === 0 ? 1 : index - below(4000),
+    time: below(2000) === 0 ? below(2) * 1e12 : direction * (index - below(50)),
+  }));
+  const batches = inBatches(events, 100).map((events) => ({ events }));
+  expect((await expectModel(batches, 2500, budgetBytes)).sketches > 0).toBe(budgetBytes < 1e8);
+});
+
+/** A window in a budget, and a way to give it `count` new keys, a millisecond apart. Returns how many it asked for. */
+function growingWindow(budget, windowMs = 1e6) {
+  const store = arrayStore();
+  const window = new DedupWindow(windowMs, store, budget);
+  async function add(count) {
+    const { keys } = store.asked;
+    const events = range(count, store.stored.length + 100).map((key) => ({ key, time: key }));
+    for (const batch of inBatches(events, 100)) await pass(window, store, batch);
+    return store.asked.keys - keys;
+  }
+  return { window, store, add };
+}
+
+test("past the index, the store is asked only for old repeats, while the filter grows and while it sheds", async () => {
+  const budget = new ClaimBudget(60_000);
+  const { window, store, add } = growingWindow(budget, 10_000);
+  await add(12_000);
+  const { sketches } = store.asked;
+  expect(await add(15_000)).toBe(0);
+  await pass(
+    window,
+    store,
+    [20_000, 25_000, 500].map((key) => ({ key, time: 27_100 })),
+  );
+  expect([store.stored.length, store.asked.sketches]).toEqual([27_001, sketches]);
+  expect(budget.heldBytes).toBeLessThanOrEqual(60_000);
+});
+
+test.each([1e8, 60_000])("claims that have expired leave a memory of %i bytes", async (budgetBytes) => {
+  const budget = new ClaimBudget(budgetBytes);
+  const { window, add } = growingWindow(budget);
+  await add(5000);
+  expect(window.held).toBe(5000);
+  await window.forgetBefore(1e6);
+  expect([window.held, budget.heldBytes]).toEqual([0, 0]);
+});
+
+test("busy windows share the memory and keep their filters, and an idle one gives its part up", async () => {
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => vi.useRealTimers());
+  const budget = new ClaimBudget(120_000);
+  const [first, second] = [growingWindow(budget), growingWindow(budget)];
+  await first.add(9000);
+  const inTurn = async (turns) => {
+    let asked = 0;
+    for (const _ of range(turns)) asked += (await first.add(100)) + (await second.add(100));
+    return asked;
+  };
+  await inTurn(25);
+  expect(await inTurn(5)).toBe(0);
+  vi.advanceTimersByTime(60_000);
+  await second.add(17_000);
+  expect([await second.add(1000), first.window.held, second.window.held]).toEqual([0, 0, 21_000]);
+});
 
 test("through the connector, over several syncs, it agrees too", async () => {
   const below = seeded(3);
@@ -124,38 +212,84 @@ test("through the connector, over several syncs, it agrees too", async () => {
     );
   }
   expect((await target.rows("toInt32(serial)")).flat()).toEqual(keptByModel(events, 5000).map(({ serial }) => serial));
+});
 
-  // What the window asks once it is past its budget.
+test.for([
+  ["time", {}],
+  ["another column", { order_by: "key" }],
+])("past its budget and through a kill, the connector agrees, in a table sorted by %s", async ([_, layout]) => {
+  const events = longStream(150_000);
+  const { port, calls } = await startProxy(inject("connection"));
+  const target = destination({
+    ...{ port, record_window_size: 5000, memory_mb: 1 },
+    ...settings({ dedup: { key: ["key"], window: "80s" }, ...layout }),
+  });
+  const catalog = stream({ serial: INTEGER, key: INTEGER });
+  const records = events.map(({ time, ...data }) => record(data, { emitted_at: time }));
+  const killed = target.start(catalog).send(records.slice(0, 90_000), state(1));
+  await killed.echoed(1);
+  await killed.kill();
+  const callsBefore = calls.length;
+  await target.sync(catalog, records.slice(90_000));
+  expect((await target.rows("toInt32(serial)")).flat()).toEqual(
+    keptByModel(events, 80_000).map(({ serial }) => serial),
+  );
+  const lookups = calls.slice(callsBefore).flatMap(({ sql }) => /FROM numbers\((\d+)\)/.exec(sql)?.[1] ?? []);
+  expect(Number(lookups.at(-1))).toBeLessThan(500);
+});
+
+test("a table gives its claims in each form, for times of any size", async () => {
+  const times = [-4e12, -4097, -4096, -1, 0, 1, 4095, 4096, 1.7e12, 1.7e12 + 1, 2.5e14];
+  const events = [{ key: null, time: 0 }, ...times.map((time, index) => ({ key: index + 20, time }))];
+  const { database } = destination();
   const server = await ClickHouse.connect(parseDestinationConfig(inject("connection")).config, {
     graceMs: 0,
     warn: console.warn,
   });
-  const claims = tableClaims(server, { database: target.database, name: "events" });
-  const split = (bytes) =>
-    range(bytes.length / 24)
-      .map((index) => bytes.toString("hex", index * 24, index * 24 + 24))
-      .sort();
-  const all = split(await claims.load(0, Number.POSITIVE_INFINITY));
-  const keys = [all[0], all.at(-1)].map((claim) => claim.slice(0, 32));
-  const some = split(await claims.load(0, 2e12, Buffer.from(keys.join("") + "ff".repeat(16 * 20_000), "hex")));
-  await server.close();
-  expect(some).toEqual(all.filter((claim) => keys.includes(claim.slice(0, 32))));
-});
+  onTestFinished(() => server.close());
+  await server.command(`CREATE DATABASE ${database}`);
+  await server.command(
+    `CREATE TABLE ${database}.claims (_weir_window_key UInt128, _weir_window_time Int64,
+     INDEX by_time _weir_window_time TYPE minmax GRANULARITY 1) ENGINE = MergeTree ORDER BY tuple() SETTINGS index_granularity = 1`,
+  );
+  const claims = Buffer.concat(events.map(claimOf));
+  await server.insert(`INSERT INTO ${database}.claims FORMAT RowBinary`, claims, {});
+  const store = tableClaims(server, { database, name: "claims" });
+  const timesOf = (bytes) => range(bytes.length / 24).map((index) => Number(bytes.readBigInt64LE(index * 24 + 16)));
+  const all = [-5e12, Number.POSITIVE_INFINITY];
+  expect([await store.count(all), await store.sample(all, 1)]).toEqual([times.length, times]);
+  expect(await store.load([-1, 4096])).toEqual(claims.subarray(4 * 24, 8 * 24));
 
-test("a window that has gone idle gives up its memory to a busy one", async () => {
-  const budget = new ClaimBudget(1200);
-  const load = () => expect.unreachable("everything fits in memory");
-  for (const _ of range(2)) {
-    const window = new DedupWindow(1000, { count: async () => 0, load }, budget);
-    for (const first of [0, 450]) {
-      const batch = new RowBatch([]);
-      for (const key of range(450, first)) {
-        for (const byte of claimOf({ key, time: 0 })) batch.claims.byte(byte);
-        batch.endRow();
-      }
-      await window.dropDuplicates(batch);
+  const keys = Buffer.concat([...events.map((event) => claimOf(event).subarray(0, 16)), Buffer.alloc(320_000, 255)]);
+  for (const time of times) {
+    const ranges = [time, 1.7e12].map((from) => [from, from + 1]);
+    for (const width of [1, 4096]) {
+      const found = timesOf(
+        await store.find(
+          keys,
+          ranges.map(([from, to]) => [from, to + width - 1]),
+        ),
+      );
+      expect(found).toEqual(expect.arrayContaining([time, 1.7e12]));
     }
-    expect(budget.held).toBe(900);
+  }
+  expect(timesOf(await store.find(claimOf(events[3]).subarray(0, 16), [[-5e12, 3e14]]))).toEqual([-4096]);
+
+  for (const [from, to] of [all, [-4097, 4097]]) {
+    const sketched = [];
+    let unit = 0;
+    await store.sketch([from, to], async ({ buffer, byteOffset, byteLength }, unitMs) => {
+      sketched.push(Buffer.from(new Uint8Array(buffer, byteOffset, byteLength)));
+      unit = unitMs;
+    });
+    const expected = events
+      .filter(({ key, time }) => key !== null && time >= from && time < to)
+      .map(({ key, time }) =>
+        claimOf({ key, time: Math.floor(time / unit) * unit })
+          .fill(0, 8, 16)
+          .fill(1, 8, 9),
+      );
+    expect(Buffer.concat(sketched)).toEqual(Buffer.concat(expected));
   }
 });
 
