@@ -18,7 +18,7 @@ const scaled = (count: number) => Math.ceil(count * Number(flags.scale));
 const KEYS = scaled(100_000_000);
 const RECORDS = scaled(4_000_000);
 /** One repeat in so many is old, in the usual mix. */
-const OLD_EVERY = 20;
+const OLD_EVERY = 100;
 const POLL_MS = 100;
 /** At full size every setting is the default. */
 const atScale = (settings: object) => (Number(flags.scale) === 1 ? {} : settings);
@@ -31,7 +31,8 @@ interface Program {
   keyTable: { pattern: string; column: string; value: string };
 }
 
-const [stand, kafka] = await Promise.all([openStand(), startKafka()]);
+// One partition keeps the order, which decides the record that wins.
+const [stand, kafka] = await Promise.all([openStand(), startKafka(["num.partitions=1"])]);
 const dedupOf = ({ ms }: Window) => ({ key: ["id"], window: `${ms}ms`, time_field: "created_at" });
 const databaseOf = ({ name }: Program, { ms }: Window) => `${name}_${ms}`;
 

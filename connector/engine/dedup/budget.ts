@@ -11,7 +11,7 @@ export interface Holder {
 /** A window that has had no batch for so long has no right to its memory. */
 const IDLE_MS = 30_000;
 
-/** The memory that windows share. One may use all that the busy ones leave, and can always have an equal share. */
+/** The memory that windows share. One may use what the busy ones leave, and can always have an equal share. */
 export class ClaimBudget {
   heldBytes = 0;
   readonly holders = new Set<Holder>();
@@ -22,10 +22,10 @@ export class ClaimBudget {
     return new ClaimBudget(megabytes * 2 ** 20);
   }
 
-  /** The most that `asker` may hold. */
+  /** What `asker` can count on. It leaves the busy ones room to double, since each filter that is emptied has to be loaded again. */
   roomOf(asker: Holder): number {
     const busy = this.othersThan(asker).filter(isBusy);
-    const leftBytes = busy.reduce((bytes, { heldBytes }) => bytes - heldBytes, this.bytesMax);
+    const leftBytes = busy.reduce((bytes, { heldBytes }) => bytes - 2 * heldBytes, this.bytesMax);
     return Math.max(leftBytes, this.bytesMax / (busy.length + 1));
   }
 

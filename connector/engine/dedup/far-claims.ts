@@ -6,12 +6,12 @@ import { Claim, claimTime, hasKey, PREFETCH_CLAIMS, type WindowIndex } from "./w
 
 /** A new filter has room for twice its claims. */
 const BYTES_PER_CLAIM = 9;
-/** ClickHouse reads this many rows at least, so finer slices would spare it nothing. */
-const GRANULE_ROWS = 8192;
+/** ClickHouse reads 8,192 rows at least, so finer slices would spare it little. */
+const CLAIMS_PER_SLICE = 2048;
 /** Each bit of a slice's number doubles the false alarms. */
 const SLICES_MIN = 2 ** 6;
-const SLICES_MAX = 2 ** 14;
-const SAMPLES_PER_SLICE = 4;
+const SLICES_MAX = 2 ** 16;
+const SAMPLES_PER_SLICE = 3;
 /** Loading a filter costs as much as several scans, so a short sync does without. One that is lost doubles the wait. */
 const SCANS_FIRST = 2;
 const SCANS_MAX = 64;
@@ -62,7 +62,7 @@ export class FarClaims {
     const { store } = this;
     this.drop();
     const capacity = KeyFilter.capacityOf(bytes);
-    const wanted = store.isInTimeOrder ? powerOfTwoFrom(capacity / GRANULE_ROWS) : 0;
+    const wanted = store.isInTimeOrder ? powerOfTwoFrom(capacity / CLAIMS_PER_SLICE) : 0;
     const limit = Math.max(SLICES_MIN, Math.min(SLICES_MAX, wanted));
     const every = Math.ceil(Math.min(count, capacity) / limit / SAMPLES_PER_SLICE) || 1;
     const latestFirst = (await store.sample([fromMs, Number.POSITIVE_INFINITY], every)).sort((a, b) => b - a);

@@ -67,10 +67,21 @@ export class KeyFilter {
     const tag = this.tagOf(view, at);
     const first = this.bucketOf(view.getInt32(at, true));
     const second = this.otherBucket(first, tag);
-    for (let place = 0; place < 2 * Bucket.Slots; place++) {
-      const entry = slots[slotAt(place, first, second)];
-      if ((entry & ~sliceMask) === tag && entry !== 0) found.push(entry & sliceMask);
+    for (let places = this.placesWith(tag, ~sliceMask, first, second); places !== 0; places &= places - 1) {
+      const slice = slots[slotAt(places, first, second)] & sliceMask;
+      if (slice !== Slice.None) found.push(slice);
     }
+  }
+
+  /** A bit for each slot of two buckets, taken in turn, whose bits under `mask` are `value`. Branches here would be guessed wrong. */
+  private placesWith(value: number, mask: number, first: number, second: number): number {
+    const { slots } = this;
+    let places = 0;
+    for (let offset = Bucket.Slots - 1; offset >= 0; offset--) {
+      places = (places << 1) | +((slots[second + offset] & mask) === value);
+      places = (places << 1) | +((slots[first + offset] & mask) === value);
+    }
+    return places;
   }
 
   rangeOf(slice: number): TimeRange {
@@ -113,24 +124,21 @@ export class KeyFilter {
   private insert(first: number, tag: number, slice: number): void {
     const { slots, sliceMask } = this;
     const second = this.otherBucket(first, tag);
-    let twins = 0;
-    // Buckets fill from the front, so this picks the emptier one.
-    let free = -1;
-    for (let place = 2 * Bucket.Slots - 1; place >= 0; place--) {
-      const slot = slotAt(place, first, second);
-      const entry = slots[slot];
-      if (entry === 0) free = slot;
-      else if ((entry & ~sliceMask) === tag) {
-        if ((entry & sliceMask) === slice || (entry & sliceMask) === Slice.AnyTime) return;
-        if (++twins < SLICES_PER_KEY_MAX) continue;
-        this.slices.counts[entry & sliceMask]--;
-        slots[slot] = tag | Slice.AnyTime;
-        return;
-      }
+    const free = this.placesWith(0, -1, first, second);
+    let twins = this.placesWith(tag, ~sliceMask, first, second) & ~free;
+    for (let count = 1; twins !== 0; twins &= twins - 1, count++) {
+      const slot = slotAt(twins, first, second);
+      const other = slots[slot] & sliceMask;
+      if (other === slice || other === Slice.AnyTime) return;
+      if (count < SLICES_PER_KEY_MAX) continue;
+      this.slices.counts[other]--;
+      slots[slot] = tag | Slice.AnyTime;
+      return;
     }
     this.size++;
     this.slices.counts[slice]++;
-    if (free >= 0) slots[free] = tag | slice;
+    // Buckets fill from the front, so this picks the emptier one.
+    if (free !== 0) slots[slotAt(free, first, second)] = tag | slice;
     else this.displace(first, tag | slice);
   }
 
@@ -140,20 +148,20 @@ export class KeyFilter {
     let bucket = start;
     let entry = newEntry;
     for (let moves = 0; moves < MOVES_MAX; moves++) {
-      for (let slot = bucket; slot < bucket + Bucket.Slots; slot++) {
-        const other = this.otherBucket(bucket, slots[slot] & ~sliceMask);
-        for (let free = other; free < other + Bucket.Slots; free++) {
-          if (slots[free] !== 0) continue;
-          slots[free] = slots[slot];
-          slots[slot] = entry;
-          return;
-        }
+      // All four are looked at before any is chosen, so that their cache misses overlap.
+      let movable = 0;
+      for (let offset = 0; offset < Bucket.Slots; offset++) {
+        const other = this.otherBucket(bucket, slots[bucket + offset] & ~sliceMask);
+        movable |= +(this.placesWith(0, -1, other, other) !== 0) << offset;
       }
-      const slot = bucket + Math.floor(Math.random() * Bucket.Slots);
+      const slot = bucket + (movable !== 0 ? lowestBit(movable) : Math.floor(Math.random() * Bucket.Slots));
       const moved = slots[slot];
       slots[slot] = entry;
       entry = moved;
       bucket = this.otherBucket(bucket, moved & ~sliceMask);
+      if (movable === 0) continue;
+      slots[slotAt(this.placesWith(0, -1, bucket, bucket), bucket, bucket)] = entry;
+      return;
     }
     this.isBroken = true;
   }
@@ -168,6 +176,7 @@ export class KeyFilter {
       this.renumber(from, Math.min(end, from + SLOTS_PER_TURN), numbers);
       await setImmediate();
     }
+    this.size = end - slices.counts[Slice.None];
   }
 
   private renumber(from: number, to: number, numbers: Int32Array): void {
@@ -175,11 +184,10 @@ export class KeyFilter {
     const { counts } = this.slices;
     for (let slot = from; slot < to; slot++) {
       const entry = slots[slot];
-      if (entry === 0) continue;
       const slice = numbers[entry & sliceMask];
-      slots[slot] = slice === Slice.None ? 0 : (entry & ~sliceMask) | slice;
-      if (slice === Slice.None) this.size--;
-      else counts[slice]++;
+      // An entry with no slice becomes zero.
+      slots[slot] = ((entry & ~sliceMask) | slice) & ((0 - slice) >> 31);
+      counts[slice]++;
     }
   }
 
@@ -206,5 +214,10 @@ export class KeyFilter {
   }
 }
 
-/** Takes two buckets' slots in turn. */
-const slotAt = (place: number, first: number, second: number) => (place & 1 ? second : first) + (place >> 1);
+const lowestBit = (bits: number) => 31 - Math.clz32(bits & -bits);
+
+/** The slot of the first of some places. */
+function slotAt(places: number, first: number, second: number): number {
+  const place = lowestBit(places);
+  return first + (place & 1) * (second - first) + (place >> 1);
+}

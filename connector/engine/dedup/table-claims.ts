@@ -6,7 +6,9 @@ import { WINDOW_KEY, WINDOW_TIME } from "../tables/layout.ts";
 import { type ClaimStore, powerOfTwoFrom, type TimeRange } from "./claim-store.ts";
 
 const SKETCH_BYTES = 12;
-const CELLS_MAX = 4096;
+const CELLS_MAX = 16_384;
+/** Each lookup is new, and reads scattered granules. With these on it takes a third longer. */
+const LOOKUP_SETTINGS = { use_query_condition_cache: 0, use_skip_indexes_on_data_read: 0 };
 
 /** SQL that picks the rows whose key is one of some fingerprints, which lie end to end. */
 export const keyIsAmong = (keys: Buffer) =>
@@ -47,8 +49,9 @@ export interface TableClaimsOptions {
 /** The claims in a table's window columns. */
 export function tableClaims(server: ClickHouse, table: TableName, options: TableClaimsOptions = {}): ClaimStore {
   const { isValid = () => "1", isInTimeOrder = true, ready } = options;
+  const from = `FROM ${qualified(table)}`;
   const inRange = ([fromMs, toMs]: TimeRange) =>
-    `FROM ${qualified(table)} WHERE ${isValid()} AND ${WINDOW_TIME} >= ${fromMs}` +
+    `WHERE ${isValid()} AND ${WINDOW_TIME} >= ${fromMs}` +
     (Number.isFinite(toMs) ? ` AND ${WINDOW_TIME} < ${toMs}` : "") +
     // A row with no key has the time 0, so the keys need seldom be read for this.
     (fromMs > 0 ? "" : ` AND ${WINDOW_KEY} != 0`);
@@ -58,18 +61,19 @@ export function tableClaims(server: ClickHouse, table: TableName, options: Table
   };
   const numbers = async (list: string, range: TimeRange) => {
     await server.awaitLanes(table);
-    return (await server.rows<{ numbers: number[] }>(`SELECT ${list} AS numbers ${inRange(range)}`))[0].numbers;
+    return (await server.rows<{ numbers: number[] }>(`SELECT ${list} AS numbers ${from} ${inRange(range)}`))[0].numbers;
   };
-  const claims = async (from: string) =>
-    buffer(await server.read(`SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${from} FORMAT RowBinary`));
+  const claims = async (conditions: string, settings = {}) =>
+    buffer(await server.read(`SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${from} ${conditions} FORMAT RowBinary`, { settings }));
   const time = `toFloat64(${WINDOW_TIME})`;
   return {
     isInTimeOrder,
     count: (range) => ask(async () => (await numbers("[toFloat64(count())]", range))[0]),
     load: (range) => ask(() => claims(inRange(range))),
     find(keys, ranges) {
-      const hull = [Math.min(...ranges.map(([from]) => from)), Math.max(...ranges.map(([, to]) => to))] as const;
-      return ask(() => claims(`${inRange(hull)} AND ${timeIsAmong(ranges)} AND ${keyIsAmong(keys)}`));
+      const hull = ranges.reduce((a, b) => [Math.min(a[0], b[0]), Math.max(a[1], b[1])]);
+      // The index has dealt with the times, so it is the keys that rule rows out.
+      return ask(() => claims(`PREWHERE ${keyIsAmong(keys)} ${inRange(hull)} AND ${timeIsAmong(ranges)}`, LOOKUP_SETTINGS));
     },
     sample: (range, every) => ask(() => numbers(`groupArrayIf(${time}, rand() % ${every} = 0)`, range)),
     sketch: (range, take) =>
@@ -80,7 +84,7 @@ export function tableClaims(server: ClickHouse, table: TableName, options: Table
         const columns = `toUInt64(${WINDOW_KEY}), toUInt32(intDiv(${WINDOW_TIME} - (${originMs}), ${unitMs}))`;
         const sketched = new ByteWriter();
         let rest = Buffer.alloc(0);
-        for await (const piece of await server.read(`SELECT ${columns} ${inRange(range)} FORMAT RowBinary`)) {
+        for await (const piece of await server.read(`SELECT ${columns} ${from} ${inRange(range)} FORMAT RowBinary`)) {
           const rows = Buffer.concat([rest, piece]);
           rest = rows.subarray(rows.length - (rows.length % SKETCH_BYTES));
           writeSketched(viewOf(rows), originMs, unitMs, sketched);

@@ -25,11 +25,12 @@ export class TimeSlices {
 
   /** The shortest slices that leave a quarter of the numbers unused by these times. */
   static fitting(limit: number, timesMs: readonly number[], leastUnitMs = 1): TimeSlices {
-    let unitMs = leastUnitMs;
-    for (let cells = timesMs.map((timeMs) => Math.floor(timeMs / unitMs)); ; unitMs *= 2) {
-      const distinct = new Set(cells);
-      if (distinct.size <= (limit * 3) / 4) return new TimeSlices(limit, unitMs);
-      cells = [...distinct].map((cell) => Math.floor(cell / 2));
+    const sorted = Float64Array.from(timesMs).sort();
+    for (let unitMs = leastUnitMs; ; unitMs *= 2) {
+      let used = 1;
+      for (let index = 1; index < sorted.length; index++)
+        if (Math.floor(sorted[index] / unitMs) !== Math.floor(sorted[index - 1] / unitMs)) used++;
+      if (used <= (limit * 3) / 4) return new TimeSlices(limit, unitMs);
     }
   }
 
