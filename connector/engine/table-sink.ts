@@ -61,9 +61,12 @@ export class TableSink implements Sink {
   }
 
   async store(batch: RowBatch, earlier: Promise<void>, attempt?: Attempt): Promise<void> {
-    // `recover` looks at the last batch alone, and a window that has to ask the table needs it whole.
-    if (rowsCanMove(this.options.definition) || (this.window && !batch.isFiltered)) await earlier;
-    await this.window?.dropDuplicates(batch);
+    // `recover` looks at the last batch alone.
+    if (rowsCanMove(this.options.definition)) await earlier;
+    // A batch that has failed never ends its turn.
+    if (this.window && !batch.isFiltered) await Promise.race([batch.turn.begun, earlier]);
+    await this.window?.dropDuplicates(batch, earlier);
+    batch.turn.end();
     if (batch.rowCount === 0) return;
     const inBatch = rowsCanMove(this.options.definition) && batchFilter(this.options.spec.rowId, batch);
     await insertOnce(this.server, this.target, batch, attempt);

@@ -20,6 +20,7 @@ export class TableWriter {
   private batch: RowBatch;
   private storing: RowBatch | undefined;
   private spare: RowBatch | undefined;
+  private nextTurn = Promise.resolve();
 
   constructor(
     private readonly columns: readonly { name: string; type: string }[],
@@ -75,6 +76,10 @@ export class TableWriter {
     this.batch = this.spare ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
     this.spare = undefined;
     sealed.lane = this.storing?.lane === 0 ? 1 : 0;
+    const begun = this.nextTurn;
+    this.nextTurn = new Promise((end) => {
+      sealed.turn = { begun, end };
+    });
     this.storing = sealed;
     this.ids.startBatch();
     return async () => {

@@ -44,12 +44,16 @@ export class FarClaims {
     return this.filter?.size ?? 0;
   }
 
-  /** Makes, extends or enlarges the filter, if most of `claims` need that. The index has all from `indexFloorMs` on. */
-  async cover(claims: DataView, fromMs: number, indexFloorMs: number): Promise<void> {
+  /**
+   * Makes, extends or enlarges the filter, if most of `claims` need that. The index has all from `indexFloorMs` on, and the
+   * store all others once `earlier` resolves.
+   */
+  async cover(claims: DataView, fromMs: number, indexFloorMs: number, earlier: PromiseLike<void>): Promise<void> {
     const { filter, store } = this;
     const isScan = isMostlyBefore(claims, (filter?.floorMs ?? indexFloorMs) + this.windowMs - 1);
     this.scans = isScan ? this.scans + 1 : 0;
     if (!isScan || (!filter && this.scans <= this.scansMax)) return;
+    await earlier;
     const missing = await store.count([fromMs, filter?.floorMs ?? Number.POSITIVE_INFINITY]);
     const count = this.size + missing + claims.byteLength / Claim.Bytes;
     if (filter && count <= filter.capacity * (1 - SHED_SHARE)) return this.fill(filter, fromMs, missing);

@@ -64,7 +64,9 @@ export function tableClaims(server: ClickHouse, table: TableName, options: Table
     return (await server.rows<{ numbers: number[] }>(`SELECT ${list} AS numbers ${from} ${inRange(range)}`))[0].numbers;
   };
   const claims = async (conditions: string, settings = {}) =>
-    buffer(await server.read(`SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${from} ${conditions} FORMAT RowBinary`, { settings }));
+    buffer(
+      await server.read(`SELECT ${WINDOW_KEY}, ${WINDOW_TIME} ${from} ${conditions} FORMAT RowBinary`, { settings }),
+    );
   const time = `toFloat64(${WINDOW_TIME})`;
   return {
     isInTimeOrder,
@@ -73,7 +75,9 @@ export function tableClaims(server: ClickHouse, table: TableName, options: Table
     find(keys, ranges) {
       const hull = ranges.reduce((a, b) => [Math.min(a[0], b[0]), Math.max(a[1], b[1])]);
       // The index has dealt with the times, so it is the keys that rule rows out.
-      return ask(() => claims(`PREWHERE ${keyIsAmong(keys)} ${inRange(hull)} AND ${timeIsAmong(ranges)}`, LOOKUP_SETTINGS));
+      return ask(() =>
+        claims(`PREWHERE ${keyIsAmong(keys)} ${inRange(hull)} AND ${timeIsAmong(ranges)}`, LOOKUP_SETTINGS),
+      );
     },
     sample: (range, every) => ask(() => numbers(`groupArrayIf(${time}, rand() % ${every} = 0)`, range)),
     sketch: (range, take) =>

@@ -21,6 +21,8 @@ export class DedupWindow implements Holder {
   private index: WindowIndex;
   /** Every stored claim from this time on is in the index. Beside a filter it promises none, so that the filter sees each batch. */
   private floorMs = Number.POSITIVE_INFINITY;
+  /** Whether the index has every kept claim that is still on its way. If so, the store can be asked meanwhile. */
+  private hasAllUnstored = false;
   private readonly far: FarClaims;
   /** How far back the last batch had to look, and the open one so far. */
   private neededFromMs = [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
@@ -46,13 +48,15 @@ export class DedupWindow implements Holder {
     return Math.max(this.index.size, this.far.size);
   }
 
-  /** Every earlier batch must be stored by now. */
-  async dropDuplicates(batch: RowBatch): Promise<void> {
+  /** It must be done with every earlier batch by now. `earlier` resolves once those are stored too. */
+  async dropDuplicates(batch: RowBatch, earlier: PromiseLike<void> = Promise.resolve()): Promise<void> {
     this.deferred = undefined;
     if (this.tryInMemory(batch)) return;
     const neededFromMs = Math.min(...this.neededFromMs);
     await this.working(async () => {
-      await this.recall(batch);
+      if (!this.hasAllUnstored) await earlier;
+      this.hasAllUnstored = true;
+      await this.recall(batch, earlier);
       // The rows that passed earlier are not in the store yet, and memory may have been emptied since.
       this.remember(batch.claims.bytes.subarray(0, batch.filteredCount * Claim.Bytes));
       this.deferred = undefined;
@@ -105,8 +109,8 @@ export class DedupWindow implements Holder {
 
   /** From now on it knows of the claims before a time only what the store says. Call it between batches. */
   async forgetBefore(floorMs: number): Promise<void> {
-    this.floorMs = Math.max(this.floorMs, floorMs);
     this.index.refile(floorMs);
+    this.raiseFloor(floorMs);
     if (this.index.size === 0) this.index = new WindowIndex(this.windowMs);
     await this.working(() => this.far.shrink(floorMs));
   }
@@ -131,7 +135,13 @@ export class DedupWindow implements Holder {
 
   private emptyIndex(): void {
     this.index = new WindowIndex(this.windowMs);
-    this.floorMs = Number.POSITIVE_INFINITY;
+    this.raiseFloor(Number.POSITIVE_INFINITY);
+  }
+
+  /** The index has let go of the claims before a time. */
+  private raiseFloor(floorMs: number): void {
+    this.floorMs = Math.max(this.floorMs, floorMs);
+    this.hasAllUnstored = false;
     this.account();
   }
 
@@ -179,15 +189,13 @@ export class DedupWindow implements Holder {
   }
 
   private makeRoom(count: number, neededFromMs: number): void {
-    if ((this.slack(count) < 1 || this.isCrowded(count)) && this.index.evictBefore(neededFromMs)) {
-      this.floorMs = Math.max(this.floorMs, neededFromMs);
-      this.account();
-    }
+    if ((this.slack(count) < 1 || this.isCrowded(count)) && this.index.evictBefore(neededFromMs))
+      this.raiseFloor(neededFromMs);
     if (!this.canHold(count)) this.emptyIndex();
   }
 
   /** Brings in what the batch needs from below the floor: all of it if that fits, else only what may conflict. */
-  private async recall(batch: RowBatch): Promise<void> {
+  private async recall(batch: RowBatch, earlier: PromiseLike<void>): Promise<void> {
     const { store, far } = this;
     const fromMs = earliestMs(batch) - this.windowMs + 1;
     const stored = far.bytes > 0 ? Number.POSITIVE_INFINITY : await store.count([fromMs, this.floorMs]);
@@ -198,7 +206,7 @@ export class DedupWindow implements Holder {
       return;
     }
     const claims = viewOf(batch.claims.written().subarray(batch.filteredCount * Claim.Bytes));
-    await far.cover(claims, fromMs, this.floorMs);
+    await far.cover(claims, fromMs, this.floorMs, earlier);
     this.remember(await far.conflictsOf(claims, this.index, this.floorMs));
   }
 

@@ -14,6 +14,8 @@ export class RowBatch {
   duplicates = 0;
   /** How many of the rows have passed the window. */
   filteredCount = 0;
+  /** Once it is sealed: `begun` resolves when the window is done with the batch before, and `end` tells the next one. */
+  turn = { begun: Promise.resolve(), end: () => {} };
   /** Row i lies from bounds[i] to bounds[i + 1]. */
   bounds = new Uint32Array(64);
 

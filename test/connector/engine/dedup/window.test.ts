@@ -33,6 +33,10 @@ function arrayStore(sketchUnitMs = 1) {
   const within = (times) => stored.filter((event) => event.key !== null && isIn(event, times));
   return {
     stored,
+    onTheirWay: [],
+    land() {
+      stored.push(...this.onTheirWay.splice(0));
+    },
     asked: { keys: 0, sketches: 0 },
     isInTimeOrder: true,
     count: async (times) => within(times).length,
@@ -52,7 +56,7 @@ function arrayStore(sketchUnitMs = 1) {
   };
 }
 
-/** Runs a batch through a window, and stores what is kept. `onRow` is called as the batch fills. */
+/** Runs a batch through a window. The batch before lands only when it is waited for, or afterwards. `onRow` is called as the batch fills. */
 async function pass(window, store, events, onRow = (_event, _batch) => {}) {
   const batch = new RowBatch([]);
   for (const [index, event] of events.entries()) {
@@ -62,12 +66,14 @@ async function pass(window, store, events, onRow = (_event, _batch) => {}) {
     batch.endRow();
     onRow(event, batch);
   }
-  await window.dropDuplicates(batch);
+  // biome-ignore lint/suspicious/noThenProperty: a promise would not tell whether it is waited for
+  await window.dropDuplicates(batch, { then: (resolve) => resolve(store.land()) });
+  store.land();
   expect(batch.duplicates + batch.rowCount).toBe(events.length);
   for (const row of range(batch.rowCount)) {
     const event = events[batch.out.view.getInt32(batch.bounds[row + 1] - 4, true)];
     const claim = claimOf(event);
-    store.stored.push({ ...event, claim, hex: claim.toString("hex", 0, 16) });
+    store.onTheirWay.push({ ...event, claim, hex: claim.toString("hex", 0, 16) });
   }
 }
 
@@ -86,6 +92,7 @@ async function expectModel(batches, windowMs, budgetBytes, sketchUnitMs = 1) {
       if (time % 9973 === 14) queueMicrotask(() => window.forget());
     });
   }
+  store.land();
   const expected = keptByModel(
     batches.flatMap(({ events }) => events),
     windowMs,
@@ -147,6 +154,7 @@ function growingWindow(budget, windowMs = 1e6) {
     const { keys } = store.asked;
     const events = range(count, store.stored.length + 100).map((key) => ({ key, time: key }));
     for (const batch of inBatches(events, 100)) await pass(window, store, batch);
+    store.land();
     return store.asked.keys - keys;
   }
   return { window, store, add };
@@ -163,6 +171,7 @@ test("past the index, the store is asked only for old repeats, while the filter 
     store,
     [20_000, 25_000, 500].map((key) => ({ key, time: 27_100 })),
   );
+  store.land();
   expect([store.stored.length, store.asked.sketches]).toEqual([27_001, sketches]);
   expect(budget.heldBytes).toBeLessThanOrEqual(60_000);
 });
