@@ -133,10 +133,15 @@ export class FarClaims {
     await this.shrink(neededFromMs);
   }
 
-  /** Sheds the claims from before a time, if they are half of all. A filter that is then mostly empty is given up. */
+  /**
+   * Sheds the claims from before a time, if they are half of all, or crowd a filter that slows as it fills. One that is then
+   * mostly empty is given up.
+   */
   async shrink(floorMs: number): Promise<void> {
     const { filter } = this;
-    if (!filter || filter.countBefore(floorMs) * 2 <= filter.size) return;
+    if (!filter) return;
+    const crowd = Math.max(filter.capacity - filter.size, filter.capacity * SHED_SHARE);
+    if (filter.countBefore(floorMs) <= Math.min(filter.size / 2, crowd)) return;
     await filter.shedBefore(floorMs);
     if (filter.size < filter.capacity / 4) this.drop();
   }

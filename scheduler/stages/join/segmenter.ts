@@ -154,6 +154,8 @@ export class Segmenter {
     const { config, position, store } = this;
     const everyMs = Math.max(SWEEP_MS_MIN, Math.min(SWEEP_MS_MAX, config.left.window / 4, config.right.window / 4));
     if (!store || Date.now() - position.sweptAtMs < everyMs) return;
+    // A run's first round may come before it knows whether the topics are idle.
+    if (next.counts.read === 0 && next.closingMs === 0) return;
     const isIdle = next.counts.read === 0 && committed.id[0] === position.id[0];
     const idleMs = isIdle ? Math.max(0, next.closingMs - position.readAtMs) : 0;
     const fromMs = rightsFromMs(config, Math.min(Date.now(), Math.min(committed.clockMs, position.clockMs) + idleMs));
