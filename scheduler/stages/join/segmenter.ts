@@ -148,7 +148,7 @@ export class Segmenter {
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
       rightNames: this.rightFields.spellings,
       clockMs: round.clockMs || position.clockMs,
-      readAtMs: round.counts.read > 0 ? Date.now() : position.readAtMs,
+      readAtMs: round.isEmpty ? position.readAtMs : Date.now(),
     };
     await journal?.add(
       segment,
@@ -164,8 +164,8 @@ export class Segmenter {
     const everyMs = Math.max(SWEEP_MS_MIN, Math.min(SWEEP_MS_MAX, config.left.window / 4, config.right.window / 4));
     if (!store || Date.now() - position.sweptAtMs < everyMs) return;
     // A run's first round may come before it knows whether the topics are idle.
-    if (next.counts.read === 0 && next.closingMs === 0) return;
-    const isIdle = next.counts.read === 0 && committed.id[0] === position.id[0];
+    if (next.isEmpty && next.closingMs === 0) return;
+    const isIdle = next.isEmpty && committed.id[0] === position.id[0];
     const idleMs = isIdle ? Math.max(0, next.closingMs - position.readAtMs) : 0;
     const fromMs = rightsFromMs(config, Math.min(Date.now(), Math.min(committed.clockMs, position.clockMs) + idleMs));
     const floorsMs = await store.state.sweep(committed.id[0], committed.nextId, fromMs, (watermarksMs) =>
