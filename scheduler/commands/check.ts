@@ -21,7 +21,7 @@ import { HeldError } from "../runtime/data-directory.ts";
 import { nextDueTime } from "../runtime/due-times.ts";
 import { describeFailure } from "../runtime/run.ts";
 import type { Chunk } from "../sources/source.ts";
-import type { Stream } from "../sources/stream.ts";
+import { type Stream, sourceOf } from "../sources/stream.ts";
 import { prepareStreams } from "../stages/prepare-streams.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { describeChange } from "../tables/mapping.ts";
@@ -119,7 +119,7 @@ async function checkTable(
     schema,
     pipeline.sources.some(({ join }) => join),
   );
-  const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
+  const config = sourceOf(pipeline, stream);
   // An example can show types, but what fails on it says nothing of real records.
   const evidence = !stream.declared?.length && (chunk ?? (await exampleFor(config)));
   const sample = evidence && new Sample(plan.stages, evidence);

@@ -1,12 +1,12 @@
 import { label } from "../../connector/engine/clickhouse/sql.ts";
 import { ConfigError } from "../../spec/parse.ts";
-import { listedSources, type SourceConfig, type WindowConfig } from "../../spec/pipeline.ts";
+import { listedSources, type WindowConfig } from "../../spec/pipeline.ts";
 import { type PipelineFile, resolvePipeline } from "../pipeline-file.ts";
 import { fieldsOf } from "../preview/fields.ts";
 import { plannedRows } from "../preview/planned-rows.ts";
 import { exampleFor } from "../preview/samples.ts";
 import { type StageView, trace } from "../preview/trace.ts";
-import type { Stream } from "../sources/stream.ts";
+import { type Stream, sourceOf } from "../sources/stream.ts";
 import { StatedTypes } from "../tables/stated-types.ts";
 import { StreamPlan, stagesOf, tableOf } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
@@ -26,7 +26,7 @@ interface Options {
 
 async function previewStream(inspection: Inspection, stream: Stream, count: number, context?: SchemaContext) {
   const { pipeline } = inspection;
-  const config = pipeline.sources.find(({ name }) => name === stream.source) as SourceConfig;
+  const config = sourceOf(pipeline, stream);
   const views: StageView[] = [];
   for (const side of config.join ? listedSources(pipeline) : []) {
     const chunk = await inspection.sample(side, side.name);

@@ -1,5 +1,5 @@
 import type { Reading } from "../../connector/engine/records/encoders/encoder.ts";
-import type { Destination, SourceConfig } from "../../spec/pipeline.ts";
+import type { Destination, Pipeline, SourceConfig } from "../../spec/pipeline.ts";
 import type { Mode, StreamOptions } from "../../spec/sources.ts";
 
 /** A field whose type the source states. */
@@ -87,3 +87,6 @@ export function onlyStream(source: SourceConfig, destination: Destination): Stre
     isListed: true,
   };
 }
+
+export const sourceOf = ({ sources }: Pipeline, stream: Stream) =>
+  sources.find(({ name }) => name === stream.source) as SourceConfig;

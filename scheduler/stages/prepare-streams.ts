@@ -1,6 +1,6 @@
 import { ConfigError } from "../../spec/parse.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
-import type { Stream } from "../sources/stream.ts";
+import { type Stream, sourceOf } from "../sources/stream.ts";
 import { renamed, transformedStream } from "./transformed-stream.ts";
 
 /** Streams that share a table have to agree on its types. */
@@ -11,7 +11,8 @@ const withSharedHints = (streams: readonly Stream[]): Stream[] =>
   }));
 
 /** Topics and files may share a table. A table that is replaced, or whose types a source states, has one stream. */
-function checkStreams(streams: readonly Stream[], { sources, transform }: Pipeline): void {
+function checkStreams(streams: readonly Stream[], pipeline: Pipeline): void {
+  const { transform } = pipeline;
   const byTable = new Map<string, Stream>();
   for (const stream of streams) {
     const other = byTable.get(stream.table);
@@ -25,8 +26,8 @@ function checkStreams(streams: readonly Stream[], { sources, transform }: Pipeli
       throw new ConfigError(
         `${stream.id} is set to dedupe but has no primary key. Give it a primary_key, or another mode.`,
       );
-    const source = sources.find(({ name }) => name === stream.source);
-    const windowKey = (source?.join?.left.config ?? source)?.dedup?.key;
+    const source = sourceOf(pipeline, stream);
+    const windowKey = (source.join?.left.config ?? source).dedup?.key;
     const keyFields = stream.key.flatMap((key) => [key, stream.columns.find(({ name }) => name === key)?.from]);
     if (windowKey?.every((field) => keyFields.includes(transform ? renamed(transform, field) : field))) {
       throw new ConfigError(

@@ -13,7 +13,7 @@ import { findColumn } from "../../connector/engine/tables/definition.ts";
 import type { ColumnSpec, TableSpec } from "../../connector/engine/tables/design.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import type { Destination, Pipeline, WindowConfig } from "../../spec/pipeline.ts";
-import type { Stream } from "../sources/stream.ts";
+import { type Stream, sourceOf } from "../sources/stream.ts";
 import type { Stages } from "../stages/staged-reader.ts";
 import { type FoundTable, hasDefault, openColumns } from "./found-table.ts";
 import { isInferable } from "./inference.ts";
@@ -28,10 +28,8 @@ export const tableOf = ({ destination }: Pipeline, stream: Stream): TableName =>
   name: stream.table,
 });
 
-const sourceOf = ({ sources }: Pipeline, stream: Stream) => sources.find(({ name }) => name === stream.source);
-
 export const stagesOf = (pipeline: Pipeline, stream: Stream): Stages => ({
-  filter: sourceOf(pipeline, stream)?.filter,
+  filter: sourceOf(pipeline, stream).filter,
   transform: pipeline.transform,
   deletedField: stream.deletedField,
 });
@@ -56,7 +54,7 @@ export class StreamPlan {
     this.destination = pipeline.destination;
     this.live = tableOf(pipeline, stream);
     this.table = staging ?? this.live;
-    this.window = sourceOf(pipeline, stream)?.dedup;
+    this.window = sourceOf(pipeline, stream).dedup;
     this.stages = stagesOf(pipeline, stream);
     this.key = stream.key;
   }
