@@ -36,6 +36,8 @@ export function buildApp(call: Call, allowances: Allowances, intake: Intake): Ex
   });
   app.use(ingestRouter(intake, host.environment), checkHost(token));
 
+  // It asks nothing of the store or a pipeline: a worker that is restarted for their outage comes back no sooner.
+  app.get("/livez", (_request, response) => void response.json({ status: "ok" }));
   // Probes have no token. A restart would not mend a stall, so that fails only those who ask for it.
   app.get("/healthz", async (request, response) => {
     const pipelines = await Promise.race([
