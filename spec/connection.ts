@@ -4,9 +4,18 @@ import { durationMs } from "./duration.ts";
 const PORT_ADVICE = "must be a port number from 1 to 65535";
 
 const tunnelHost = {
-  tunnel_host: z.string().trim().min(1).meta({ title: "SSH host", order: 1 }),
-  tunnel_port: z.int().min(1).max(65535).default(22).meta({ title: "SSH port", order: 2 }),
-  tunnel_user: z.string().min(1).meta({ title: "SSH user", order: 3 }),
+  tunnel_host: z.string().trim().min(1).meta({
+    title: "SSH host",
+    description: "The host to tunnel through. The server's host and port are as it sees them.",
+    order: 1,
+  }),
+  tunnel_port: z
+    .int()
+    .min(1)
+    .max(65535)
+    .default(22)
+    .meta({ title: "SSH port", description: "The SSH host's port.", order: 2 }),
+  tunnel_user: z.string().min(1).meta({ title: "SSH user", description: "The user on the SSH host.", order: 3 }),
   tunnel_host_key: z
     .string()
     .trim()
@@ -20,19 +29,27 @@ const tunnelHost = {
 };
 
 const tunnel = z.discriminatedUnion("tunnel_method", [
-  z.object({ tunnel_method: z.literal("NO_TUNNEL") }).meta({ title: "No tunnel" }),
+  z.object({ tunnel_method: z.literal("NO_TUNNEL").describe("Connects directly.") }).meta({ title: "No tunnel" }),
   z
     .object({
-      tunnel_method: z.literal("SSH_KEY_AUTH"),
+      tunnel_method: z.literal("SSH_KEY_AUTH").describe("Signs in with a key."),
       ...tunnelHost,
-      ssh_key: z.string().meta({ title: "SSH private key", airbyte_secret: true, multiline: true, order: 4 }),
+      ssh_key: z.string().meta({
+        title: "SSH private key",
+        description: "In OpenSSH or PEM form, with no passphrase.",
+        airbyte_secret: true,
+        multiline: true,
+        order: 4,
+      }),
     })
     .meta({ title: "SSH key" }),
   z
     .object({
-      tunnel_method: z.literal("SSH_PASSWORD_AUTH"),
+      tunnel_method: z.literal("SSH_PASSWORD_AUTH").describe("Signs in with a password."),
       ...tunnelHost,
-      tunnel_user_password: z.string().meta({ title: "SSH password", airbyte_secret: true, order: 4 }),
+      tunnel_user_password: z
+        .string()
+        .meta({ title: "SSH password", description: "The SSH user's password.", airbyte_secret: true, order: 4 }),
     })
     .meta({ title: "SSH password" }),
 ]);
@@ -60,10 +77,25 @@ export const connectionSchema = z.object({
   protocol: z
     .preprocess((name) => (typeof name === "string" ? name.trim().toLowerCase() : name), z.enum(["http", "https"]))
     .prefault("https")
-    .meta({ title: "Protocol", group: "connection", order: 2 }),
-  username: z.string().default("default").meta({ title: "Username", group: "connection", order: 4 }),
-  password: z.string().optional().meta({ title: "Password", airbyte_secret: true, group: "connection", order: 5 }),
-  tunnel_method: tunnel.optional().meta({ title: "SSH tunnel", type: "object", group: "advanced", order: 8 }),
+    .meta({ title: "Protocol", description: "Whether the HTTP interface has TLS.", group: "connection", order: 2 }),
+  username: z
+    .string()
+    .default("default")
+    .meta({ title: "Username", description: "The ClickHouse user.", group: "connection", order: 4 }),
+  password: z.string().optional().meta({
+    title: "Password",
+    description: "That user's password.",
+    airbyte_secret: true,
+    group: "connection",
+    order: 5,
+  }),
+  tunnel_method: tunnel.optional().meta({
+    title: "SSH tunnel",
+    description: "Reaches the server through an SSH host.",
+    type: "object",
+    group: "advanced",
+    order: 8,
+  }),
   tls: z
     .strictObject({
       ca: z
@@ -76,10 +108,13 @@ export const connectionSchema = z.object({
           multiline: true,
           pattern: undefined,
         }),
-      verify: z.boolean().default(true).meta({ title: "Verify the server's certificate" }),
+      verify: z
+        .boolean()
+        .default(true)
+        .meta({ title: "Verify the server's certificate", description: "If off, any certificate is accepted." }),
     })
     .optional()
-    .meta({ title: "TLS", group: "advanced", order: 9 }),
+    .meta({ title: "TLS", description: "How the server's certificate is checked.", group: "advanced", order: 9 }),
   cluster: z.string().optional().meta({
     title: "Cluster",
     description: "Name of a self-managed cluster, for replicated and sharded tables. Not for ClickHouse Cloud.",
@@ -96,7 +131,7 @@ export const connectionSchema = z.object({
         .meta({ title: "Outage", description: "How long to keep trying a server that is down or waking." }),
     })
     .prefault({})
-    .meta({ title: "Timeouts", group: "advanced", order: 13 }),
+    .meta({ title: "Timeouts", description: "How long to wait for the server.", group: "advanced", order: 13 }),
 });
 
 export type Connection = z.output<typeof connectionSchema>;

@@ -4,12 +4,15 @@ import { ConfigError, parse } from "./parse.ts";
 import { cdcDeletesSchema, dedupSchema, tableOptionsSchema } from "./table-options.ts";
 
 const streamOptionsSchema = z.strictObject({
-  name: z.string().meta({ title: "Stream name", order: 0 }),
+  name: z.string().meta({ title: "Stream name", description: "The stream that these settings are for.", order: 0 }),
   namespace: z
     .string()
     .optional()
     .meta({ title: "Namespace", description: "Leave empty to match the name in any namespace.", order: 1 }),
-  dedup: dedupSchema.optional().meta({ title: "Drop repeats within a window" }),
+  dedup: dedupSchema.optional().meta({
+    title: "Drop repeats within a window",
+    description: "Drops a record if a stored one has the same key and a time less than the window away.",
+  }),
   ...tableOptionsSchema.shape,
 });
 
@@ -21,16 +24,16 @@ export const destinationConfigSchema = z.looseObject({
     .meta({ title: "Database", description: "For streams without a namespace.", group: "connection", order: 3 }),
   enable_json: z.boolean().default(false).meta({
     title: "Enable JSON",
-    description: "Store objects in JSON columns, not as text.",
+    description: "Store objects in JSON columns, not as text. Needs ClickHouse 25.2 or later.",
     group: "advanced",
     order: 6,
   }),
-  record_window_size: z
-    .int()
-    .min(1)
-    .max(1_000_000_000)
-    .default(100_000)
-    .meta({ title: "Rows per batch", description: "The most rows in one insert.", group: "advanced", order: 7 }),
+  record_window_size: z.int().min(1).max(1_000_000_000).default(100_000).meta({
+    title: "Rows per batch",
+    description: "The most rows in one insert. A batch is also sent at 60 MiB over all streams, or after 2 s.",
+    group: "advanced",
+    order: 7,
+  }),
   cdc_deletes: cdcDeletesSchema.meta({
     title: "CDC deletes",
     description: "soft keeps a deleted row, marked by _ab_cdc_deleted_at; hard hides it from FINAL.",
@@ -47,7 +50,7 @@ export const destinationConfigSchema = z.looseObject({
         }
       }
     })
-    .meta({ title: "Stream settings", group: "advanced", order: 12 }),
+    .meta({ title: "Stream settings", description: "Settings for single streams.", group: "advanced", order: 12 }),
 });
 
 export type DestinationConfig = z.output<typeof destinationConfigSchema>;

@@ -5,23 +5,35 @@ import { choice } from "./sources.ts";
 const registrySchema = z.strictObject({
   url: z
     .url({ protocol: /^https?$/, error: "must be an http or https URL" })
-    .refine(
-      (url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url),
-      "must have no credentials or query: use username and password",
-    ),
-  username: z.string().min(1).optional(),
-  password: z.string().optional(),
-  tls: certificatesSchema.optional(),
+    .refine((url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url), "must have no credentials or query: use username and password")
+    .describe("The registry's address, with no credentials."),
+  username: z.string().min(1).optional().describe("For HTTP Basic."),
+  password: z.string().optional().describe("That user's password."),
+  tls: certificatesSchema.optional().describe("For an `https` URL."),
 });
 
 /** How a topic's messages are written. */
 export const formatShape = {
-  format: choice("json", "avro", "protobuf", "json_schema").optional(),
-  registry: registrySchema.optional(),
-  schema_file: z.string().min(1).optional(),
-  message: z.string().min(1).optional(),
-  framing: choice("confluent", "none").optional(),
-  unwrap: choice("debezium").optional(),
+  format: choice("json", "avro", "protobuf", "json_schema")
+    .optional()
+    .describe("By default `json`, or with a registry each schema's own type."),
+  registry: registrySchema.optional().describe("A schema registry with Confluent's API."),
+  schema_file: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      "One schema for all messages, in place of a registry. Its Protobuf imports must lie in or under its folder.",
+    ),
+  message: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("Which message of a Protobuf file to read. Not needed if there is one, or if messages are framed."),
+  framing: choice("confluent", "none")
+    .optional()
+    .describe("For a schema file. By default each message tells; one in Avro that reads both ways is a dead letter."),
+  unwrap: choice("debezium").optional().describe("Takes each row out of its change event."),
 };
 
 export type FormatConfig = z.output<z.ZodObject<typeof formatShape>>;

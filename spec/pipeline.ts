@@ -15,16 +15,30 @@ const name = z.string().regex(/^\w[\w.-]{0,99}$/, "must be up to 100 letters, di
 
 const sourceSchema = z
   .strictObject({
-    name,
-    kafka: kafkaSchema.superRefine(checkFormat).optional(),
-    file: fileSchema.optional(),
-    postgres: postgresSchema.optional(),
-    airbyte: airbyteSchema.optional(),
-    http: httpSchema.optional(),
-    otlp: otlpSchema.optional(),
+    name: name.describe("Its position and its window belong to this name, so it cannot change."),
+    kafka: kafkaSchema
+      .superRefine(checkFormat)
+      .optional()
+      .describe(
+        "A Kafka topic. A source has exactly one of `kafka`, `file`, `postgres`, `airbyte`, `http` and `otlp`.",
+      ),
+    file: fileSchema.optional().describe("Files on the worker's disk."),
+    postgres: postgresSchema.optional().describe("Tables of a Postgres database."),
+    airbyte: airbyteSchema.optional().describe("An Airbyte source."),
+    http: httpSchema.optional().describe("JSON events that are posted to `serve`."),
+    otlp: otlpSchema.optional().describe("OpenTelemetry's logs, traces or metrics, sent to `serve`."),
     fields: hintsSchema,
-    filter: expressionSchema.optional(),
-    dedup: dedupSchema.extend({ lateness: durationMs.optional() }).optional(),
+    filter: expressionSchema.optional().describe("An expression. True keeps the record."),
+    dedup: dedupSchema
+      .extend({
+        lateness: durationMs
+          .optional()
+          .describe(
+            "How long keys are kept past the window, for late records. By default the window, and at least an hour.",
+          ),
+      })
+      .optional()
+      .describe("Drops a record if a stored one has the same key and a time less than the window away."),
   })
   .refine(
     (source) => SOURCE_KINDS.filter((kind) => source[kind]).length === 1,
@@ -68,8 +82,14 @@ export const isAllEndless = (pipeline: Pick<Pipeline, "sources">) => listedSourc
 const serverSchema = z
   .strictObject({
     ...connectionSchema.shape,
-    port: connectionSchema.shape.port.unwrap().optional(),
-    protocol: connectionSchema.shape.protocol.unwrap().optional(),
+    port: connectionSchema.shape.port
+      .unwrap()
+      .optional()
+      .describe("The HTTP interface. By default 8443 for HTTPS and 8123 for HTTP."),
+    protocol: connectionSchema.shape.protocol
+      .unwrap()
+      .optional()
+      .describe("By default `https`, unless a port is given that does not end in 443."),
   })
   .transform(({ port, protocol = port === undefined || /443$/.test(port) ? "https" : "http", ...rest }) => ({
     ...rest,
@@ -79,21 +99,40 @@ const serverSchema = z
 
 const destinationSchema = z
   .strictObject({
-    clickhouse: z.union([z.literal("embedded"), serverSchema], 'must be "embedded", or have a host'),
-    database: z.string().min(1).default("default"),
+    clickhouse: z
+      .union([z.literal("embedded"), serverSchema], 'must be "embedded", or have a host')
+      .describe("The server. `embedded` is one that Weir runs in its data directory."),
+    database: z.string().min(1).default("default").describe("The database of the tables."),
     ...layoutShape,
-    table: z.string().min(1).default("{stream}"),
+    table: z
+      .string()
+      .min(1)
+      .default("{stream}")
+      .describe(
+        "`{stream}` is the name of the table or stream, or else of the source, and `{source}` always that. Topics and files may share a table.",
+      ),
     engine: z
       .enum(
         ["MergeTree", "ReplacingMergeTree"],
         "must be MergeTree or ReplacingMergeTree; for another engine, make the table yourself",
       )
-      .optional(),
-    enable_json: z.boolean().default(false),
-    cdc_deletes: choice("soft", "hard").optional(),
+      .optional()
+      .describe("Another way to give `mode`: `ReplacingMergeTree` is `dedupe`."),
+    enable_json: z.boolean().default(false).describe("Stores objects in `JSON` columns, not as text."),
+    cdc_deletes: choice("soft", "hard")
+      .optional()
+      .describe(
+        "`soft` keeps a deleted row, marked by `_weir_deleted_at`; `hard` hides it from FINAL. By default `hard` for Kafka's tombstones, and otherwise `soft`.",
+      ),
     batch: z
-      .strictObject({ max_rows: count(1, 2_000_000).default(500_000), max_delay: durationMs.prefault("1s") })
-      .prefault({}),
+      .strictObject({
+        max_rows: count(1, 2_000_000)
+          .default(500_000)
+          .describe("The most rows in a batch. One is also sent at 60 MiB."),
+        max_delay: durationMs.prefault("1s").describe("How long a record may wait for its batch to fill."),
+      })
+      .prefault({})
+      .describe("When a batch is sent."),
   })
   .transform(({ engine, mode = engine === "ReplacingMergeTree" ? "dedupe" : undefined, ...rest }, context) => {
     if (engine && (engine === "ReplacingMergeTree") !== (mode === "dedupe"))
@@ -102,31 +141,60 @@ const destinationSchema = z
   });
 
 export const notifySchema = z
-  .strictObject({ webhook: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }) })
+  .strictObject({
+    webhook: z
+      .url({ protocol: /^https?$/, error: "must be an http or https URL" })
+      .describe(
+        "Gets a POST of `{ event, pipeline, message, at, text }` for each `schema_change` and `pause`, the first `failure` of a spell, and the `recovery`.",
+      ),
+  })
   .optional();
 
 export const RETRIES_BY_DEFAULT = 5;
 
 export const pipelineSchema = z
   .strictObject({
-    name,
-    schedule: z.string().optional(),
-    timezone: z.string().refine(isTimeZone, 'must be a time zone such as "Europe/Berlin"').optional(),
-    timeout: durationMs.prefault("1h"),
-    retries: count(0, 100).default(RETRIES_BY_DEFAULT),
-    replicas: z.literal(1, "must be 1: a pipeline runs on one worker at a time").optional(),
-    memory_mb: count(1, 8000).optional(),
-    sources: z.array(sourceSchema).min(1),
-    join: joinSchema.optional(),
-    transform: transformSchema.optional(),
-    destination: destinationSchema,
+    name: name.describe("Up to 100 letters, digits, dots, dashes and underscores."),
+    schedule: z
+      .string()
+      .optional()
+      .describe(
+        "A cron expression, an interval such as `15m`, or `manual`. Without one, Kafka and pushed data run all the time, and other sources once.",
+      ),
+    timezone: z
+      .string()
+      .refine(isTimeZone, 'must be a time zone such as "Europe/Berlin"')
+      .optional()
+      .describe("The zone of a cron expression, such as `Europe/Berlin`. By default UTC."),
+    timeout: durationMs.prefault("1h").describe("A run fails once it has read and stored nothing for this long."),
+    retries: count(0, 100)
+      .default(RETRIES_BY_DEFAULT)
+      .describe("A failed run is tried again after 2 s, then four times as long each time, up to 15 minutes."),
+    replicas: z
+      .literal(1, "must be 1: a pipeline runs on one worker at a time")
+      .optional()
+      .describe("How many workers share a Kafka pipeline."),
+    memory_mb: count(1, 8000)
+      .optional()
+      .describe("Memory for its windows' keys, in place of a share of the process's."),
+    sources: z.array(sourceSchema).min(1).describe("Where records come from."),
+    join: joinSchema.optional().describe("Joins two Kafka sources by key."),
+    transform: transformSchema
+      .optional()
+      .describe("Changes the records of every stream: `set`, then `rename`, then `drop` or `select`."),
+    destination: destinationSchema.describe("Where rows go."),
     on_schema_change: z
       .strictObject({
-        new_field: choice("add", "ignore", "pause").optional(),
-        type_change: choice("widen", "dead_letter", "pause").default("widen"),
+        new_field: choice("add", "ignore", "pause")
+          .optional()
+          .describe("For a field with no column. By default `add` for Weir's tables, and `ignore` for yours."),
+        type_change: choice("widen", "dead_letter", "pause")
+          .default("widen")
+          .describe("For a value that its column's inferred type cannot hold."),
       })
-      .prefault({}),
-    notify: notifySchema,
+      .prefault({})
+      .describe("What happens when records outgrow their table."),
+    notify: notifySchema.describe("Who is told of trouble."),
   })
   .transform(({ schedule: text, timezone, join, ...pipeline }, context) => {
     const { destination } = pipeline;

@@ -7,8 +7,12 @@ export type Signal = (typeof SIGNALS)[number];
 /** Which of a pipeline's sources a request is for. */
 export type Channel = "http" | Signal;
 
-export const httpSchema = z.strictObject({ buffer_mb: count(1, 1_000_000).default(1024) });
-export const otlpSchema = httpSchema.extend({ signal: choice(...SIGNALS) });
+export const httpSchema = z.strictObject({
+  buffer_mb: count(1, 1_000_000)
+    .default(1024)
+    .describe("How many MiB of events may wait in the store. Past that, senders are told to retry."),
+});
+export const otlpSchema = httpSchema.extend({ signal: choice(...SIGNALS).describe("What the source takes.") });
 
 export interface Push {
   channel: Channel;

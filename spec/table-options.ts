@@ -9,10 +9,10 @@ export const names = z.preprocess(
 export const dedupSchema = z.strictObject({
   key: names.meta({ title: "Key", description: "The fields that identify an event. Use dots for nested ones." }),
   window: durationMs.meta({ title: "Window", description: "How near in time a repeat must be, such as 1h or 7d." }),
-  time_field: z
-    .string()
-    .optional()
-    .meta({ title: "Time field", description: "The field with the record's time. By default, when it was emitted." }),
+  time_field: z.string().optional().meta({
+    title: "Time field",
+    description: "A timestamp or an epoch. By default, when the record was emitted or received.",
+  }),
 });
 
 export const cdcDeletesSchema = z.enum(["soft", "hard"]).default("soft");
@@ -25,8 +25,8 @@ export const tableOptionsSchema = z.strictObject({
   columns: z
     .array(
       z.strictObject({
-        name: z.string().meta({ title: "Field" }),
-        type: z.string().meta({ title: "ClickHouse type" }),
+        name: z.string().meta({ title: "Field", description: "The field whose column gets the type." }),
+        type: z.string().meta({ title: "ClickHouse type", description: "Such as LowCardinality(String)." }),
       }),
     )
     .optional()
