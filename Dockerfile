@@ -11,7 +11,7 @@ COPY connector connector
 COPY scheduler scheduler
 COPY migrations migrations
 # Types are checked in CI, where the engines' own types are installed.
-RUN npm run -s grammar && npx tsc --noCheck && npx rolldown -c && npm prune --omit=dev --ignore-scripts
+RUN npm run -s bundle && npm prune --omit=dev --ignore-scripts
 
 FROM ${BASE}
 # Airbyte runs a connector as uid 1000, which Node's images have already given to another user.
@@ -21,6 +21,7 @@ RUN if id node >/dev/null 2>&1; then userdel node; fi \
 COPY --from=build /build/package.json /opt/weir/
 COPY --from=build /build/node_modules /opt/weir/node_modules
 COPY --from=build /build/dist/bin /opt/weir/bin
+RUN ln -s /opt/weir/bin/connector.js /usr/local/bin/connector && ln -s /opt/weir/bin/scheduler.js /usr/local/bin/scheduler
 USER 1000:1000
 WORKDIR /airbyte
 ENV AIRBYTE_ENTRYPOINT=/opt/weir/bin/connector.js
