@@ -1,4 +1,4 @@
-import { compressSync, uncompressSync } from "lz4-napi";
+import { lz4 } from "../../connector/engine/native.ts";
 import { type KeptRecord, keepRecord } from "./kept-chunk.ts";
 import type { Chunk } from "./source.ts";
 
@@ -62,7 +62,7 @@ export function packSlices(slices: readonly Slice[], readMs: number): Buffer {
   let ordinal = 0;
   for (const slice of slices.filter(({ from, to }) => from < to)) {
     for (const frame of framesOf(slice, readMs, ordinal)) {
-      const packed = compressSync(frame);
+      const packed = lz4().compressSync(frame);
       const size = Buffer.allocUnsafe(INT_BYTES);
       size.writeUInt32LE(packed.length);
       pieces.push(size, packed);
@@ -86,7 +86,7 @@ export function readerOf(buffer: Buffer) {
 
 export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
   const spool = readerOf(packed);
-  const nextFrame = () => uncompressSync(spool.take(spool.take(INT_BYTES).readUInt32LE()));
+  const nextFrame = () => lz4().uncompressSync(spool.take(spool.take(INT_BYTES).readUInt32LE()));
   const records: KeptRecord[] = [];
   while (spool.hasMore()) {
     const { stream, isBare, timeMs } = JSON.parse(nextFrame().toString());

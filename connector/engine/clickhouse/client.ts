@@ -4,6 +4,7 @@ import { ClickHouseLogLevel, createClient, parseError } from "@clickhouse/client
 import pRetry from "p-retry";
 import type { Connection } from "../../../spec/connection.ts";
 import { ConfigError } from "../../../spec/parse.ts";
+import { lz4 } from "../native.ts";
 import { diagnose } from "./diagnose.ts";
 import { explain, ForeignReplyError, OutageError, serverErrorType, verdictFor } from "./errors.ts";
 import { agentFor, bareHost, openRoute, type Route } from "./route.ts";
@@ -207,7 +208,7 @@ export class ClickHouse {
 
   /** The length goes ahead of the body, so that the server never stores one that was cut short. */
   async insert(sql: string, rows: Buffer, options: RequestOptions): Promise<void> {
-    const body = this.compresses ? await (await import("lz4-napi")).compressFrame(rows) : rows;
+    const body = this.compresses ? await lz4().compressFrame(rows) : rows;
     const headers = { "Content-Length": String(body.length), ...(this.compresses && { "Content-Encoding": "lz4" }) };
     await this.finish(await this.send(sql, options, { body, headers }));
   }

@@ -5,8 +5,13 @@ const die = () => process.kill(process.pid, "SIGKILL");
 process.on("disconnect", die);
 if (!process.connected) die();
 
-const [{ libchdbPath }, { default: ffi }] = await Promise.all([import("chdb/libchdb"), import("ffi-rs")]).catch(() => {
-  console.error("It needs two optional packages. Install them with: npm install chdb@3.4.0 ffi-rs@1.3.7");
+const [path, { default: ffi }] = await Promise.all([
+  import("chdb/libchdb").then(({ libchdbPath }) => libchdbPath()),
+  import("ffi-rs"),
+]).catch(() => {
+  console.error(
+    "It needs two optional packages, on Linux (glibc) or macOS. Install them where Weir is, with -g if that is global: npm install chdb@3.4.0 ffi-rs@1.3.7",
+  );
   process.exit(1);
 });
 
@@ -18,7 +23,7 @@ const query = [
 ].join("; ");
 const argv = ["clickhouse", ...process.argv.slice(2), `--query=${query}`];
 
-ffi.open({ library: "chdb", path: libchdbPath() });
+ffi.open({ library: "chdb", path });
 await ffi.load({
   library: "chdb",
   funcName: "chdb_query_cmdline",

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { compressSync, uncompressSync } from "lz4-napi";
+import { lz4 } from "../../../connector/engine/native.ts";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import type { Inbox, Parcel } from "../../store/inbox.ts";
 import { type Block, BlockChunk } from "../block-chunk.ts";
@@ -39,7 +39,7 @@ export class ParcelWriter {
   }
 }
 
-export const unpack = (parcel: Parcel) => uncompressSync(parcel.bytes);
+export const unpack = (parcel: Parcel) => lz4().uncompressSync(parcel.bytes);
 
 /** The records of a parcel from `first` up to `end`. Its meta is what Airbyte's own tables want. */
 export function parcelChunk(
@@ -103,7 +103,7 @@ export class Holding {
   private async putAside(stream: string, held: Held): Promise<void> {
     const isPartlyCovered = held.coveredBytes > 0;
     const bytes = held.writer.take(isPartlyCovered ? held.coveredBytes : undefined);
-    held.asideIds.push(await this.inbox.putAside({ stream, bytes: compressSync(bytes) }));
+    held.asideIds.push(await this.inbox.putAside({ stream, bytes: lz4().compressSync(bytes) }));
     if (isPartlyCovered) held.coveredCount = held.asideIds.length;
     held.coveredBytes = 0;
   }
@@ -121,9 +121,10 @@ export class Holding {
     const parcels: Parcel[] = [];
     for (const [stream, held] of this.streams) {
       ids.push(...held.asideIds.splice(0, held.coveredCount));
-      if (held.coveredBytes > 0) parcels.push({ stream, bytes: compressSync(held.writer.take(held.coveredBytes)) });
+      if (held.coveredBytes > 0)
+        parcels.push({ stream, bytes: lz4().compressSync(held.writer.take(held.coveredBytes)) });
       held.coveredCount = held.coveredBytes = 0;
     }
-    await this.inbox.deliver(ids, [...parcels, { stream: null, bytes: compressSync(JSON.stringify(note)) }]);
+    await this.inbox.deliver(ids, [...parcels, { stream: null, bytes: lz4().compressSync(JSON.stringify(note)) }]);
   }
 }

@@ -1,5 +1,5 @@
 // An entry is stored as LZ4 of: the number of its records, each one's gap from the last and its size, and their bytes.
-import { compress, uncompressSync } from "lz4-napi";
+import { lz4 } from "../../../connector/engine/native.ts";
 import type { StoredEntry } from "../../store/queues.ts";
 import type { Block } from "../block-chunk.ts";
 
@@ -56,6 +56,6 @@ export function recordsIn({ first, end, joined }: Entry, from: number, to: numbe
   return { bytes: joined.subarray(skipped), starts, ends };
 }
 
-export const packEntry = (joined: Buffer) => compress(joined);
+export const packEntry = (joined: Buffer) => lz4().compress(joined);
 
-export const unpackEntry = ({ bytes, end, timeMs }: StoredEntry) => entryOf(uncompressSync(bytes), end, timeMs);
+export const unpackEntry = ({ bytes, end, timeMs }: StoredEntry) => entryOf(lz4().uncompressSync(bytes), end, timeMs);
