@@ -65,7 +65,7 @@ function shapeOf(name: string, parameters: string[]): Shape {
     case "Tuple":
       return { kind: "tuple", elements: parameters.map(tupleElement) };
     default:
-      return PLAIN[name] ?? { kind: "other" };
+      return Object.hasOwn(PLAIN, name) ? PLAIN[name] : { kind: "other" };
   }
 }
 

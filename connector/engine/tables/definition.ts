@@ -1,3 +1,4 @@
+import { ConfigError } from "../../../spec/parse.ts";
 import { identifier, literal, splitList, topLevel, unquote } from "../clickhouse/sql.ts";
 import { formatLayout, type Layout, parseLayout } from "./layout.ts";
 
@@ -68,6 +69,7 @@ export function formatDefinition(table: TableDefinition): string {
 
 function parseColumn(text: string): ColumnDefinition {
   const [, name, type] = /^(\S+) (\S+)/.exec(topLevel(text)) ?? [];
+  if (!type) throw new ConfigError(`The table has a column that Weir cannot read: ${text}`);
   const typeEnd = name.length + 1 + type.length;
   return {
     name: unquote(text.slice(0, name.length)),

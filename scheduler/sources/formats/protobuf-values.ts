@@ -27,10 +27,12 @@ function parameterOf(field: protobuf.Field, name: string): string | undefined {
   return parameters.find(({ key }) => key === name)?.value;
 }
 
+const unzigzag32 = (bits: number) => (bits >>> 1) ^ -(bits & 1);
+
 const INTEGERS = new Map<string, [type: string, read: (wire: Wire) => Integer]>([
   ["int32", ["Int32", (wire) => wire.int32()]],
   ["uint32", ["UInt32", (wire) => wire.int32() >>> 0]],
-  ["sint32", ["Int32", (wire) => wire.zigzag()]],
+  ["sint32", ["Int32", (wire) => unzigzag32(wire.int32())]],
   ["fixed32", ["UInt32", (wire) => wire.view.getUint32(wire.take(4), true)]],
   ["sfixed32", ["Int32", (wire) => wire.view.getInt32(wire.take(4), true)]],
   ["int64", ["Int64", (wire) => wire.int64()]],

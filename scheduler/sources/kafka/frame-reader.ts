@@ -1,6 +1,6 @@
 const SIZE_BYTES = 4;
 /** Above any response that a broker may send. More means that the other end speaks something else. */
-const FRAME_BYTES_MAX = 2 ** 28;
+export const FRAME_BYTES_MAX = 2 ** 28;
 
 /**
  * Gathers Kafka's responses, each a size and that many bytes, as a socket's `onread`. The socket fills each one in place:

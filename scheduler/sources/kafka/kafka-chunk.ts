@@ -4,7 +4,7 @@ import type { JsonInput } from "../../../connector/engine/records/json-input.ts"
 import type { SnapshotStart } from "../formats/snapshots.ts";
 import type { Chunk, Origin } from "../source.ts";
 import type { PartitionReader } from "./partition-reader.ts";
-import { Varints } from "./varints.ts";
+import { damaged, Varints } from "./varints.ts";
 
 export interface KafkaPosition {
   topic: string;
@@ -34,18 +34,20 @@ export interface ChunkLabel {
 const RECORDS_MAX = 4096;
 /** Small enough to stay in the cache, and to let the sockets have their turn. */
 const BYTES_MAX = 2 ** 19;
+const keyReader = new Varints();
 const META_NAMES = new Set(["topic", "partition", "offset", "timestamp", "key", "headers"]);
 
-/** Bytes that are not UTF-8 pass as they are, so that a binary key reaches a String column whole. */
-function writeNextAsString(varints: Varints, out: ByteWriter): void {
+/** Bytes that are not UTF-8 pass as they are, so that a binary key reaches a String column whole. False for null. */
+function writeNextAsString(varints: Varints, out: ByteWriter): boolean {
   const length = varints.skipBytes();
   if (length < 0) {
     out.text("null");
-    return;
+    return false;
   }
   out.byte(Char.Quote);
   for (let at = varints.at - length; at < varints.at; at++) out.jsonByte(varints.view.getUint8(at));
   out.byte(Char.Quote);
+  return true;
 }
 
 const comesBefore = (a: PartitionReader, b: PartitionReader) =>
@@ -169,9 +171,7 @@ export class KafkaChunk implements Chunk {
   }
 
   private fromKey(index: number): Varints {
-    const varints = new Varints((this.originals ?? this).inputs[index].view);
-    varints.at = this.keysAt[index];
-    return varints;
+    return keyReader.open((this.originals ?? this).inputs[index].view, this.keysAt[index]);
   }
 
   keyOf(index: number): Buffer {
@@ -199,7 +199,7 @@ export class KafkaChunk implements Chunk {
       varints.skipBytes();
       out.text(',"headers":{');
       for (let left = varints.next(); left > 0; left--) {
-        writeNextAsString(varints, out);
+        if (!writeNextAsString(varints, out)) damaged();
         out.byte(Char.Colon);
         writeNextAsString(varints, out);
         if (left > 1) out.byte(Char.Comma);

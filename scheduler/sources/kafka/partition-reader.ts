@@ -1,7 +1,7 @@
 import { JsonInput } from "../../../connector/engine/records/json-input.ts";
-import { DECOMPRESSORS } from "./codecs.ts";
+import { decompress } from "./codecs.ts";
 import type { Fetched } from "./kafkajs.ts";
-import { Varints } from "./varints.ts";
+import { BatchError, damaged, Varints } from "./varints.ts";
 
 /** Where a record batch's fields lie. */
 const enum Header {
@@ -94,10 +94,12 @@ export class PartitionReader {
     for (let at = 0; at + Header.AfterLength <= bytes.length; ) {
       const batchEnd = at + Header.AfterLength + bytes.readInt32BE(at + Header.Length);
       if (batchEnd > bytes.length) break;
+      if (batchEnd < at) damaged();
       const batch = bytes.subarray(at, batchEnd);
       at = batchEnd;
-      if (batch[Header.Magic] !== 2)
-        throw new Error(`Partition ${this.partition} has messages in a format from before Kafka 0.11.`);
+      if (batch[Header.Magic] < 2)
+        throw new BatchError(`Partition ${this.partition} has messages in a format from before Kafka 0.11.`);
+      if (batch[Header.Magic] !== 2 || batch.length < Header.Records || batch.readInt32BE(Header.Count) < 0) damaged();
       // Compaction keeps this, even in a batch that it has emptied.
       const lastOffset = readInt64(batch, 0) + batch.readInt32BE(Header.LastOffsetDelta);
       this.fetchOffset = Math.max(this.fetchOffset, lastOffset + 1);
@@ -137,6 +139,9 @@ export class PartitionReader {
       const valueLength = varints.next();
       this.valueStart = varints.at;
       this.valueEnd = valueLength < 0 ? -1 : varints.at + valueLength;
+      if (recordEnd > varints.end || recordEnd <= varints.at || recordEnd <= this.valueEnd) damaged();
+      // Records past the count would be lost unseen.
+      if (this.recordsLeft === 0 && recordEnd < varints.end) damaged();
       varints.at = recordEnd;
     } while (this.offset < this.start);
     this.orderMs = this.timeMs > this.farMs ? 0 : this.timeMs;
@@ -148,7 +153,7 @@ export class PartitionReader {
     if (this.nextBatch === this.batches.length) {
       this.batches.length = this.nextBatch = 0;
       this.input = NO_INPUT;
-      this.varints.view = NO_INPUT.view;
+      this.varints.open(NO_INPUT.view);
       return false;
     }
     const batch = this.batches[this.nextBatch++];
@@ -159,9 +164,8 @@ export class PartitionReader {
     this.baseTimeMs = readInt64(batch, hasAppendTime ? Header.LastTime : Header.FirstTime);
     this.timeDeltaScale = hasAppendTime ? 0 : 1;
     this.recordsLeft = batch.readInt32BE(Header.Count);
-    this.input = new JsonInput(DECOMPRESSORS[attributes & Attribute.Codec](batch.subarray(Header.Records)));
-    this.varints.view = this.input.view;
-    this.varints.at = 0;
+    this.input = new JsonInput(decompress(attributes & Attribute.Codec, batch.subarray(Header.Records)));
+    this.varints.open(this.input.view);
     return true;
   }
 }

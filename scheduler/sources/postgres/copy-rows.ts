@@ -35,6 +35,12 @@ export interface CopiedBlock extends Block {
   placeOf(index: number): [string, string];
 }
 
+export class CopyError extends Error {
+  constructor() {
+    super("Postgres has sent a row that is cut short, or has other columns than were asked for.");
+  }
+}
+
 function writeUnescaped(bytes: Buffer, start: number, end: number, isString: boolean, out: ByteWriter): void {
   for (let at = start; at < end; at++) {
     const byte = bytes[at] === Char.Backslash ? (UNESCAPED.get(bytes[++at]) ?? bytes[at]) : bytes[at];
@@ -51,8 +57,9 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
   for (let at = 0; at < bytes.length; ) {
     rowsAt.push(at);
     starts.push(out.length);
-    for (let tabs = 0; tabs < 2; at++) if (bytes[at] === Char.Tab) tabs++;
+    for (let tabs = 0; tabs < 2 && bytes[at] !== Char.Newline; at++) if (bytes[at] === Char.Tab) tabs++;
     for (let column = 0; column < leads.length; column++, at++) {
+      if (bytes[at - 1] !== Char.Tab) throw new CopyError();
       const start = at;
       let seen = 0;
       for (let kind = CLASSES[bytes[at]]; kind !== 1; kind = CLASSES[bytes[++at]]) seen |= kind;
@@ -70,6 +77,7 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
         out.byte(Char.Quote);
       }
     }
+    if (bytes[at - 1] !== Char.Newline) throw new CopyError();
     out.byte(Char.CloseBrace);
     ends.push(out.length);
   }
@@ -99,5 +107,8 @@ export async function* copyBlocks(
       waitingBytes = waiting[0].length;
     }
   }
-  yield convert(Buffer.concat(waiting), leads, spellings);
+  const rest = Buffer.concat(waiting);
+  // Only a line feed stops the search for a cell's end.
+  if (rest.length > 0 && rest.at(-1) !== Char.Newline) throw new CopyError();
+  yield convert(rest, leads, spellings);
 }

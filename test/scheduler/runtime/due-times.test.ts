@@ -88,3 +88,6 @@ test("in any zone, a daily job runs once on each day", () => {
     { seed: 1, numRuns: 100 },
   );
 });
+
+test("an interval that would end past the last date is refused", () =>
+  expect(() => parseSchedule("1111111111110m", undefined)).toThrow("must be a cron expression"));

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { checkFragment, identifier, literal, splitList, unquote } from "../../../../connector/engine/clickhouse/sql.ts";
+import { parseColumnType } from "../../../../connector/engine/tables/column-type.ts";
 import { formatDefinition, parseDefinition } from "../../../../connector/engine/tables/definition.ts";
 import { destination } from "../../../support/connector.ts";
 
@@ -50,3 +51,9 @@ test.each(["a) ENGINE = Log --", "a; DROP TABLE t", "'open", "a /* b */", "a # b
     expect(() => checkFragment(sql, "ttl")).toThrow("ttl must be plain SQL");
   },
 );
+
+test("a column with no type is refused", () =>
+  expect(() => parseDefinition("CREATE TABLE t (`a`) ENGINE = Memory")).toThrow("cannot read: `a`"));
+
+test("a type that is named like a member of every object is unknown", () =>
+  expect(parseColumnType("constructor").kind).toBe("other"));

@@ -241,6 +241,11 @@ describe("Protobuf", () => {
     );
   });
 
+  test("takes only 32 bits of a sint32, as other readers do", async () => {
+    const decode = await decoderOf("protobuf", 'syntax = "proto3"; message M { sint32 n = 1; }');
+    expect(decode(Buffer.of(8, 0x83, 0x80, 0x80, 0x80, 0x10))).toBe('{"n":-2}');
+  });
+
   test("bounds nesting", async () => {
     const decode = await decoderOf("protobuf", SCHEMA);
     let message = Buffer.alloc(0);

@@ -1,0 +1,30 @@
+import type { Target } from "../target.ts";
+
+/** Each is loaded only by the process that fuzzes it. */
+export const TARGETS: Record<string, () => Promise<Target>> = {
+  json: async () => (await import("./records.ts")).json,
+  envelope: async () => (await import("./records.ts")).envelope,
+  dates: async () => (await import("./records.ts")).dates,
+  decimals: async () => (await import("./records.ts")).decimals,
+  values: async () => (await import("./records.ts")).values,
+  columnTypes: async () => (await import("./sql.ts")).columnTypes,
+  tableDefinitions: async () => (await import("./sql.ts")).tableDefinitions,
+  files: async () => (await import("./rows.ts")).files,
+  csv: async () => (await import("./rows.ts")).csv,
+  jsonBodies: async () => (await import("./rows.ts")).jsonBodies,
+  copyRows: async () => (await import("./rows.ts")).copyRows,
+  kafkaBatches: async () => (await import("./kafka.ts")).kafkaBatches,
+  kafkaFrames: async () => (await import("./kafka.ts")).kafkaFrames,
+  avro: async () => (await import("./formats.ts")).avro,
+  protobuf: async () => (await import("./formats.ts")).protobuf,
+  schemas: async () => (await import("./formats.ts")).schemas,
+  debezium: async () => (await import("./formats.ts")).debezium,
+  otlpProtobuf: async () => (await import("./otlp.ts")).otlpProtobuf,
+  otlpJson: async () => (await import("./otlp.ts")).otlpJson,
+  queueEntries: async () => (await import("./stored.ts")).queueEntries,
+  spool: async () => (await import("./stored.ts")).spool,
+  expressions: async () => (await import("./settings.ts")).expressions,
+  schedules: async () => (await import("./settings.ts")).schedules,
+  pipelineFiles: async () => (await import("./settings.ts")).pipelineFiles,
+  glassflow: async () => (await import("./settings.ts")).glassflow,
+};
