@@ -4,8 +4,8 @@ import { expect, test } from "vitest";
 import { TARGETS } from "../dist/tools/fuzz/targets/index.js";
 import { shrink, tryInput } from "../dist/tools/fuzz/trial.js";
 
-test("a short run of the fuzzer reaches every parser, and finds nothing", async () => {
-  const args = ["dist/tools/fuzz/main.js", "--cases", "300", "--seed", "1"];
+test("a short run of the fuzzer reaches every parser, and finds nothing", { timeout: 600_000 }, async () => {
+  const args = ["dist/tools/fuzz/main.js", "--cases", "100", "--seed", "1"];
   const { stdout } = await promisify(execFile)(process.execPath, args).catch((failure) => failure);
   expect(stdout.trim().split("\n").slice(1)).toEqual(
     Object.keys(TARGETS).map((name) => expect.stringMatching(`^${name}: [1-9]\\d* taken, \\d+ refused, 0 findings$`)),

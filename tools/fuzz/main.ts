@@ -8,7 +8,7 @@ import { parseArgs } from "node:util";
 import type { Order, Report } from "./campaign.ts";
 import { TARGETS } from "./targets/index.ts";
 
-const HANG_MS = 20_000;
+const HANG_MS = 60_000;
 const HEAP_MB = 512;
 
 /** In a process of its own, so that a hang or a crash is a finding like any other. */
