@@ -170,10 +170,7 @@ export const pipelineSchema = z
     retries: count(0, 100)
       .default(RETRIES_BY_DEFAULT)
       .describe("A failed run is tried again after 2 s, then four times as long each time, up to 15 minutes."),
-    replicas: z
-      .literal(1, "must be 1: a pipeline runs on one worker at a time")
-      .optional()
-      .describe("How many workers share a Kafka pipeline."),
+    replicas: count(1, 64).default(1).describe("How many workers share a Kafka pipeline."),
     memory_mb: count(1, 8000)
       .optional()
       .describe("Memory for its windows' keys, in place of a share of the process's."),
@@ -223,6 +220,13 @@ export const pipelineSchema = z
       );
     if (text === undefined && sources.some(pushOf) && !sources.every(isEndless))
       refuse(["schedule"], "is required beside pushed events, which would otherwise be loaded only once");
+    if (pipeline.replicas > 1 && (text !== undefined || !sources.every(({ kafka }) => kafka)))
+      refuse(["replicas"], "must be 1, unless all sources are Kafka topics and there is no schedule");
+    else if (pipeline.replicas > 1 && mode === "dedupe" && !join && sources.some(({ dedup }) => dedup))
+      refuse(
+        ["replicas"],
+        "must be 1 in dedupe mode with a window, since a row's versions would lose their order among replicas",
+      );
     let schedule: Schedule = { kind: sources.every(isEndless) ? "continuous" : "once" };
     try {
       if (text !== undefined) schedule = parseSchedule(text, timezone);
