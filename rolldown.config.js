@@ -52,6 +52,7 @@ export default [
   program("connector", native),
   program("scheduler", [...native, ...schedulerOnly], {
     "kerberos-process": "dist/scheduler/sources/kafka/security/kerberos-process.js",
+    "piece-worker": "dist/scheduler/sources/files/piece-worker.js",
     "embedded-process": "dist/connector/engine/clickhouse/embedded-process.js",
   }),
   page,

@@ -1,21 +1,9 @@
-import { isUtf8 } from "node:buffer";
 import { Char } from "../../connector/engine/records/chars.ts";
 import { JsonInput, JsonSyntaxError, Kind, Span } from "../../connector/engine/records/json-input.ts";
 import { ObjectScanner } from "../../connector/engine/records/object-scanner.ts";
+import { isText } from "../../connector/engine/records/plain-text.ts";
 import { Annex } from "./annex.ts";
 import { type Chunk, isMetaField } from "./source.ts";
-
-/** Longer records are quicker to check natively. */
-const SHORT_RECORD_BYTES = 512;
-
-function isText({ view, bytes }: JsonInput, start: number, end: number): boolean {
-  if (end - start >= 8 && end - start <= SHORT_RECORD_BYTES) {
-    let bits = view.getInt32(end - 8, true) | view.getInt32(end - 4, true);
-    for (let at = start; at < end - 8; at += 8) bits |= view.getInt32(at, true) | view.getInt32(at + 4, true);
-    if ((bits & 0x80808080) === 0) return true;
-  }
-  return isUtf8(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start));
-}
 
 /** Gives `span` the value of `first`, or where that is absent of `second`. */
 export function fillFromEither(input: JsonInput, span: Span, first: Span, second: Span): void {
@@ -78,7 +66,7 @@ export class RecordReader {
     const end = standIn ? standIn.bytes.length : chunk.ends[index];
     const fault = chunk.faults?.get(index);
     if (fault !== undefined) return fault;
-    if (!standIn && !chunk.isText && !isText(input, start, end)) return describeBinary(input, start);
+    if (!standIn && !chunk.isText && !isText(input.view, start, end)) return describeBinary(input, start);
     if (this.input !== input) this.input = input;
     input.end = end;
     try {

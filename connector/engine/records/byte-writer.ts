@@ -1,4 +1,4 @@
-import { Char } from "./chars.ts";
+import { needsEscape } from "./plain-text.ts";
 
 /** A growing buffer with the primitives of ClickHouse's RowBinary format. */
 export class ByteWriter {
@@ -104,7 +104,7 @@ export class ByteWriter {
 
   /** A byte of a JSON string's content, escaped if it has to be. */
   jsonByte(byte: number): void {
-    if (byte >= Char.Space && byte !== Char.Quote && byte !== Char.Backslash) this.byte(byte);
+    if (!needsEscape(byte)) this.byte(byte);
     else this.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
   }
 

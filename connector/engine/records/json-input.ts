@@ -1,5 +1,6 @@
 import { Char } from "./chars.ts";
 import { Decimal } from "./decimal.ts";
+import { skipPlain } from "./plain-text.ts";
 
 export const enum Kind {
   Absent,
@@ -156,23 +157,11 @@ export class JsonInput {
     const { view, end } = this;
     let position = start + 1;
     for (;;) {
-      // Eight bytes at a time: a byte's top bit is set if it is a quote, a backslash or a control character.
-      for (const last = end - 8; position <= last; position += 8) {
-        const a = view.getInt32(position, true);
-        const b = view.getInt32(position + 4, true);
-        const low = (((a ^ 0x02020202) - 0x21212121) | ((a ^ 0x5c5c5c5c) - 0x01010101)) & ~a & 0x80808080;
-        const high = (((b ^ 0x02020202) - 0x21212121) | ((b ^ 0x5c5c5c5c) - 0x01010101)) & ~b & 0x80808080;
-        if ((low | high) !== 0) {
-          // Counts the bytes before the first stop, with no branch to mispredict.
-          const lowBytes = (32 - Math.clz32(~low & (low - 1))) >> 3;
-          position += lowBytes + (-(lowBytes >> 2) & ((32 - Math.clz32(~high & (high - 1))) >> 3));
-          break;
-        }
-      }
+      position = skipPlain(view, position, end);
       const byte = position < end ? view.getUint8(position) : 0;
       if (byte === Char.Quote) return position + 1;
       if (byte < Char.Space) this.fail("a closing quote", position);
-      position = byte === Char.Backslash ? this.skipEscape(position) : position + 1;
+      position = this.skipEscape(position);
     }
   }
 

@@ -1,4 +1,5 @@
 import { Char } from "../../../connector/engine/records/chars.ts";
+import { needsEscape, skipPlain } from "../../../connector/engine/records/plain-text.ts";
 
 /** A quote that is open for longer is taken for a stray one. */
 const QUOTED_BYTES_MAX = 16 * 2 ** 20;
@@ -9,27 +10,6 @@ export const enum Row {
   Unfinished,
   /** A quote opens and never closes. Only its first line is taken. */
   Broken,
-}
-
-const NEEDS_ESCAPE = Uint8Array.from({ length: 256 }, (_, byte) =>
-  Number(byte < Char.Space || byte === Char.Quote || byte === Char.Backslash),
-);
-
-/** The next byte that JSON must escape, or the end. Most of a file passes through here, so it takes four at a time. */
-function skipPlain(bytes: Buffer, start: number): number {
-  const { length } = bytes;
-  let at = start;
-  while (
-    at + 4 <= length &&
-    (NEEDS_ESCAPE[bytes[at]] |
-      NEEDS_ESCAPE[bytes[at + 1]] |
-      NEEDS_ESCAPE[bytes[at + 2]] |
-      NEEDS_ESCAPE[bytes[at + 3]]) ===
-      0
-  )
-    at += 4;
-  while (at < length && NEEDS_ESCAPE[bytes[at]] === 0) at++;
-  return at;
 }
 
 /** Walks the rows of delimited text, as RFC 4180 and spreadsheets write it, and notes where each cell lies. */
@@ -48,13 +28,16 @@ export class CsvRows {
   lines = 0;
   /** 1 for the bytes that end a bare cell, and 2 for those that JSON must escape. */
   private readonly classes: Uint8Array;
+  private bytes: Buffer = Buffer.alloc(0);
+  /** Of the bytes that were last read. */
+  view: DataView = new DataView(new ArrayBuffer(0));
 
   constructor(
     private readonly delimiter: number,
     private readonly skipsSpaces = false,
   ) {
     const classOf = (byte: number) =>
-      byte === delimiter || byte === Char.Newline || byte === Char.Return ? 1 : NEEDS_ESCAPE[byte] ? 2 : 0;
+      byte === delimiter || byte === Char.Newline || byte === Char.Return ? 1 : needsEscape(byte) ? 2 : 0;
     this.classes = Uint8Array.from({ length: 256 }, (_, byte) => classOf(byte));
   }
 
@@ -62,6 +45,10 @@ export class CsvRows {
   read(bytes: Buffer, start: number, isLast: boolean): Row {
     const { classes, delimiter } = this;
     const { length } = bytes;
+    if (this.bytes !== bytes) {
+      this.bytes = bytes;
+      this.view = new DataView(bytes.buffer, bytes.byteOffset, length);
+    }
     this.count = this.lines = 0;
     for (let at = start; ; at++) {
       if (this.skipsSpaces) while (at < length && bytes[at] === Char.Space) at++;
@@ -95,14 +82,15 @@ export class CsvRows {
 
   /** Adds a quoted cell and returns its closing quote. Or `open` if the quotes are only part of the text, -1 if the bytes end first, and -2 if it is broken. */
   private findClose(bytes: Buffer, open: number, isLast: boolean): number {
-    const { classes } = this;
+    const { classes, view } = this;
+    const { length } = bytes;
     let isPlain = true;
     let lines = 0;
-    for (let at = skipPlain(bytes, open + 1); at < bytes.length; at = skipPlain(bytes, at + 1)) {
+    for (let at = skipPlain(view, open + 1, length); at < length; at = skipPlain(view, at + 1, length)) {
       const byte = bytes[at];
       if (byte === Char.Quote) {
-        if (at + 1 === bytes.length && !isLast) return -1;
-        if (at + 1 === bytes.length || classes[bytes[at + 1]] === 1) {
+        if (at + 1 === length && !isLast) return -1;
+        if (at + 1 === length || classes[bytes[at + 1]] === 1) {
           this.addCell(open + 1, at, isPlain, true);
           this.lines += lines;
           return at;

@@ -9,16 +9,30 @@ import { SourceGapError } from "../../errors.ts";
 import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
-import { type Ending, FileError, type Piece } from "./decoder.ts";
-import { FILES_MAX, type FileMark, type FilePosition, identityOf, isSameFile, recognise } from "./marks.ts";
+import type { Ending, Piece } from "./decoder.ts";
+import {
+  checkSameFile,
+  FILES_MAX,
+  type FileMark,
+  type FilePosition,
+  identityOf,
+  isSameFile,
+  recognise,
+} from "./marks.ts";
 import { naming, OpenFile, withFile } from "./open-file.ts";
 import { matchFiles, splitPattern } from "./patterns.ts";
+import { readPiecesApart } from "./piece-thread.ts";
 import { findForm, isFinal, readPieces, statedForm } from "./read-file.ts";
 
 /** A file that has not changed for this long is probably not being written. */
 const RESTING_MS = 1000;
 /** A file that has not changed for this long will not get the rest of its last line. */
 const QUIET_MS = 10 * 60_000;
+
+/** Less is read sooner than a thread starts. */
+const THREAD_BYTES_MIN = 2 ** 24;
+/** About how much longer a packed file takes to read than text of its size. */
+const PACKING = 4;
 
 interface FileRange {
   path: string;
@@ -45,9 +59,16 @@ async function areEmpty(paths: string[]): Promise<boolean> {
   return true;
 }
 
+/** JSON is passed on as it is, which leaves a thread nothing to do. */
+function isWorthThread({ size, isGzipped }: OpenFile, { form, offset }: FileMark): boolean {
+  if (form === "parquet") return size * PACKING >= THREAD_BYTES_MIN;
+  return typeof form === "object" && size * (isGzipped ? PACKING : 1) - offset >= THREAD_BYTES_MIN;
+}
+
 /** The files that some paths match, as one stream. Each is read from where the last run left it. */
 export class FileSource implements Source {
   private readonly reloadsChanged: boolean;
+  private readonly closing = new AbortController();
 
   /** `spellings` are the fields that the filter and the transform name. */
   constructor(
@@ -120,7 +141,7 @@ export class FileSource implements Source {
     const file = await OpenFile.open(path);
     try {
       const textFields = Object.keys(stream.fields).filter((field) => /^(string|text)$/i.test(stream.fields[field]));
-      if (saved && !(await isSameFile(file, saved))) throw new FileError("it was replaced during the run. Run again");
+      if (saved) await checkSameFile(file, saved);
       const askEnding = () => this.endingOf(file, Boolean(saved));
       const found = saved ? { form: saved.form, start: saved } : await findForm(file, config, textFields, askEnding);
       if (!found) return undefined;
@@ -128,7 +149,10 @@ export class FileSource implements Source {
       const form = statedForm(found.form, config, this.spellings);
       let mark: FileMark = { ...(await identityOf(file)), form, offset, line, isDone: false };
       let isHeldBack = false;
-      for await (const piece of readPieces(file, mark.form, mark, config.encoding, askEnding)) {
+      const pieces = isWorthThread(file, mark)
+        ? readPiecesApart({ path, mark, encoding: config.encoding }, askEnding, this.closing.signal)
+        : readPieces(file, form, mark, config.encoding, askEnding);
+      for await (const piece of pieces) {
         if (piece.starts.length > 0) yield this.chunkOf(path, mark, piece, positionWith);
         mark = { ...mark, ...piece.end };
         isHeldBack = Boolean(piece.isHeldBack);
@@ -211,5 +235,9 @@ export class FileSource implements Source {
   async check(): Promise<Remark[]> {
     const { length } = await listFiles(this.config.path);
     return [{ level: length > 0 ? "ok" : "warning", message: `the path matches ${length} files` }];
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
   }
 }

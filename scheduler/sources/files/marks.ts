@@ -1,5 +1,5 @@
 import { stat } from "node:fs/promises";
-import { isLineEnd, type Place } from "./decoder.ts";
+import { FileError, isLineEnd, type Place } from "./decoder.ts";
 import { type OpenFile, withFile } from "./open-file.ts";
 import type { Form } from "./read-file.ts";
 
@@ -47,6 +47,10 @@ export async function identityOf(file: OpenFile): Promise<Identity> {
 
 export async function isSameFile(file: OpenFile, { size, digest }: FileMark): Promise<boolean> {
   return file.size >= size && (await file.digest(size)) === digest;
+}
+
+export async function checkSameFile(file: OpenFile, mark: FileMark): Promise<void> {
+  if (!(await isSameFile(file, mark))) throw new FileError("it was replaced during the run. Run again");
 }
 
 /** Whether a CSV line that was loaded without a line end has since gone on, so that its row was cut. */

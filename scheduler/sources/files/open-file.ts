@@ -103,11 +103,12 @@ export class OpenFile {
   }
 }
 
-/** Gives the errors that a user can mend their file's name. */
+/** Whether a user can mend it. */
+export const isFileFault = (error: unknown) =>
+  error instanceof FileError || /^(Z_|EACCES|EISDIR)/.test(systemErrorCode(error) ?? "");
+
 export const naming = (path: string, error: unknown) =>
-  error instanceof FileError || /^(Z_|EACCES|EISDIR)/.test(systemErrorCode(error) ?? "")
-    ? new ConfigError(`${path} cannot be loaded: ${messageOf(error)}.`)
-    : error;
+  isFileFault(error) ? new ConfigError(`${path} cannot be loaded: ${messageOf(error)}.`) : error;
 
 export async function withFile<Result>(path: string, ask: (file: OpenFile) => Promise<Result>): Promise<Result> {
   try {

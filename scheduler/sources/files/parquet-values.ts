@@ -1,10 +1,14 @@
 // Writes the values that the Parquet library gives as JSON.
-import { isUtf8 } from "node:buffer";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
-import { writeAscii, writeDigits, writeOrdinaryNumber } from "../../json-digits.ts";
+import { POWERS_OF_TEN } from "../../../connector/engine/records/decimal.ts";
+import { DAY_SECONDS } from "../../../connector/engine/records/moment-reader.ts";
+import { isText, skipPlain } from "../../../connector/engine/records/plain-text.ts";
+import { writeAscii, writeOrdinaryNumber } from "../../json-digits.ts";
+import { writeClock, writeMoment } from "../formats/times.ts";
 
-const DAY_SECONDS = 86_400;
+/** A Date goes no further. Some writers store infinity as a time past it. */
+const DAYS_MAX = 1e8;
 
 /** JSON text that is written as it is. */
 export class Raw {
@@ -20,13 +24,18 @@ class Moment {
   ) {}
 }
 
-function momentParser(digits: number) {
-  const perSecond = 10n ** BigInt(digits);
-  return (ticks: bigint) => {
-    const fraction = ((ticks % perSecond) + perSecond) % perSecond;
-    return new Moment(Number((ticks - fraction) / perSecond), Number(fraction), digits);
-  };
+export function momentOf(ticks: number | bigint, digits: number): Moment {
+  const perSecond = POWERS_OF_TEN[digits];
+  if (typeof ticks === "number") {
+    const seconds = Math.floor(ticks / perSecond);
+    return new Moment(seconds, ticks - seconds * perSecond, digits);
+  }
+  const divisor = BigInt(perSecond);
+  const fraction = ((ticks % divisor) + divisor) % divisor;
+  return new Moment(Number((ticks - fraction) / divisor), Number(fraction), digits);
 }
+
+const momentParser = (digits: number) => (ticks: bigint) => momentOf(ticks, digits);
 
 let lastDay = { number: Number.NaN, text: "" };
 
@@ -52,39 +61,30 @@ function writeNumber(value: number, out: ByteWriter): void {
   else writeAscii(Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`, out);
 }
 
-function writeMoment({ seconds, fraction, digits }: Moment, out: ByteWriter): void {
+export function writeInstant({ seconds, fraction, digits }: Moment, out: ByteWriter): void {
   const day = Math.floor(seconds / DAY_SECONDS);
-  const inDay = (seconds - day * DAY_SECONDS) | 0;
-  out.byte(Char.Quote);
-  writeAscii(dayText(day), out);
-  writeAscii("T", out);
-  writeDigits(inDay / 3600, 2, out);
-  out.byte(Char.Colon);
-  writeDigits((inDay % 3600) / 60, 2, out);
-  out.byte(Char.Colon);
-  writeDigits(inDay % 60, 2, out);
-  out.byte(Char.Dot);
-  writeDigits(fraction, digits, out);
-  writeAscii('Z"', out);
+  if (Math.abs(day) <= DAYS_MAX) writeMoment(seconds, fraction, digits, true, out);
+  else {
+    out.text(`"${dayText(day)}T`);
+    writeClock(seconds - day * DAY_SECONDS, fraction, digits, out);
+    out.text('Z"');
+  }
 }
 
 /** Old writers leave strings unmarked, so bytes that are text are taken for it. */
 function writeBytes(bytes: Uint8Array, out: ByteWriter): void {
-  const start = out.reserve(bytes.length + 2);
-  const target = out.bytes;
-  let isPlain = true;
-  for (let index = 0; index < bytes.length; index++) {
-    const byte = bytes[index];
-    target[start + 1 + index] = byte;
-    if (byte < Char.Space || byte >= 0x80 || byte === Char.Quote || byte === Char.Backslash) isPlain = false;
+  out.byte(Char.Quote);
+  const start = out.length;
+  out.copyBytes(bytes);
+  const { view, length } = out;
+  if (!isText(view, start, length)) {
+    out.length = start;
+    out.text(`\\\\x${Buffer.from(bytes).toString("hex")}`);
+  } else {
+    out.length = skipPlain(view, start, length);
+    for (let at = out.length - start; at < length - start; at++) out.jsonByte(bytes[at]);
   }
-  if (isPlain) {
-    target[start] = target[start + 1 + bytes.length] = Char.Quote;
-    out.length += bytes.length + 2;
-  } else
-    out.text(
-      JSON.stringify(isUtf8(bytes) ? Buffer.from(bytes).toString() : `\\x${Buffer.from(bytes).toString("hex")}`),
-    );
+  out.byte(Char.Quote);
 }
 
 export function writeValue(value: unknown, out: ByteWriter): void {
@@ -93,7 +93,7 @@ export function writeValue(value: unknown, out: ByteWriter): void {
   else if (typeof value === "string") out.text(JSON.stringify(value));
   else if (typeof value !== "object" || value === null) writeAscii(`${value ?? null}`, out);
   else if (value instanceof Uint8Array) writeBytes(value, out);
-  else if (value instanceof Moment) writeMoment(value, out);
+  else if (value instanceof Moment) writeInstant(value, out);
   else if (value instanceof Raw) writeAscii(value.json, out);
   else {
     const isList = Array.isArray(value);

@@ -28,7 +28,7 @@ function writeDay(day: number, out: ByteWriter): void {
   writeConstant(text, out);
 }
 
-function writeClock(seconds: number, fraction: number, precision: number, out: ByteWriter): void {
+export function writeClock(seconds: number, fraction: number, precision: number, out: ByteWriter): void {
   const hours = Math.floor(seconds / 3600);
   const rest = (seconds - hours * 3600) | 0;
   if (hours < 100) writeDigits(hours, 2, out);

@@ -1,5 +1,6 @@
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
+import { skipPlain } from "../../../connector/engine/records/plain-text.ts";
 import type { Block } from "../block-chunk.ts";
 
 const BLOCK_BYTES = 2 ** 18;
@@ -21,14 +22,7 @@ const [NULL, TRUE, FALSE] = ["null", "true", "false"].map((text) => new ByteWrit
 const UNESCAPED = new Map(
   Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 }).map(([letter, byte]) => [letter.charCodeAt(0), byte]),
 );
-/** 1 for the bytes that end a cell, and 2 for those that cannot go into a JSON string as they are. */
-const CLASSES = Uint8Array.from({ length: 256 }, (_, byte) =>
-  byte === Char.Tab || byte === Char.Newline
-    ? 1
-    : byte < Char.Space || byte === Char.Quote || byte === Char.Backslash
-      ? 2
-      : 0,
-);
+const endsCell = (byte: number) => byte === Char.Tab || byte === Char.Newline;
 
 export interface CopiedBlock extends Block {
   /** The oid of a row's table or partition, and its place there. */
@@ -45,27 +39,29 @@ function writeUnescaped(bytes: Buffer, start: number, end: number, isString: boo
 
 /** Makes JSON of whole rows in COPY's text format. Postgres's own `row_to_json` takes four times as long. */
 function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): CopiedBlock {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const out = new ByteWriter(bytes.length * 2);
+  const { length } = bytes;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, length);
+  const out = new ByteWriter(length * 2);
   const [starts, ends, rowsAt]: number[][] = [[], [], []];
-  for (let at = 0; at < bytes.length; ) {
+  for (let at = 0; at < length; ) {
     rowsAt.push(at);
     starts.push(out.length);
     for (let tabs = 0; tabs < 2; at++) if (bytes[at] === Char.Tab) tabs++;
     for (let column = 0; column < leads.length; column++, at++) {
       const start = at;
-      let seen = 0;
-      for (let kind = CLASSES[bytes[at]]; kind !== 1; kind = CLASSES[bytes[++at]]) seen |= kind;
+      at = skipPlain(view, at, length);
+      const isPlain = endsCell(bytes[at]);
+      while (!endsCell(bytes[at])) at = skipPlain(view, at + 1, length);
       const spelled = spellings[column];
       out.append(leads[column]);
-      if (seen !== 0 && bytes[start] === Char.Backslash && bytes[start + 1] === UPPER_N) out.append(NULL);
+      if (!isPlain && bytes[start] === Char.Backslash && bytes[start + 1] === UPPER_N) out.append(NULL);
       else if (spelled === Spelled.Bool) out.append(bytes[start] === Char.LowerT ? TRUE : FALSE);
       // NaN and Infinity end in a letter.
       else if (spelled === Spelled.Number && bytes[at - 1] <= Char.Nine) out.copy(view, start, at);
       else if (spelled === Spelled.Json) writeUnescaped(bytes, start, at, false, out);
       else {
         out.byte(Char.Quote);
-        if (seen !== 0) writeUnescaped(bytes, start, at, true, out);
+        if (!isPlain) writeUnescaped(bytes, start, at, true, out);
         else out.copy(view, start, spelled === Spelled.Timestamp && bytes[at - 3] === Char.Plus ? at - 3 : at);
         out.byte(Char.Quote);
       }

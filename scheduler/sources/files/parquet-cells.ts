@@ -1,0 +1,99 @@
+import type { DecodedArray } from "hyparquet";
+import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { Page } from "./parquet-pages.ts";
+import type { ValueWriter } from "./parquet-types.ts";
+
+export interface Column {
+  /** What goes before its value in a record. */
+  lead: ByteWriter;
+  write: ValueWriter;
+}
+
+/** The same values as doubles, if those hold them all. A bigint costs an allocation. */
+function narrowed(values: DecodedArray): DecodedArray {
+  if (!(values instanceof BigInt64Array)) return values;
+  const halves = new Int32Array(values.buffer, values.byteOffset, values.length * 2);
+  const numbers = new Float64Array(values.length);
+  for (let index = 0; index < numbers.length; index++) {
+    numbers[index] = halves[2 * index + 1] * 2 ** 32 + (halves[2 * index] >>> 0);
+    if (Math.abs(numbers[index]) > 2 ** 52) return values;
+  }
+  return numbers;
+}
+
+/** Values as members of a JSON object. Text i lies from bounds[i] to bounds[i + 1], and the one past the last is null. */
+class Texts {
+  readonly view: DataView;
+  readonly bounds: Uint32Array;
+  readonly count: number;
+
+  constructor({ lead, write }: Column, data: DecodedArray) {
+    const values = narrowed(data);
+    const count = values.length;
+    const out = new ByteWriter(count * (lead.length + 32));
+    const bounds = new Uint32Array(count + 2);
+    for (let index = 0; index <= count; index++) {
+      out.append(lead);
+      write(index < count ? values[index] : null, out);
+      bounds[index + 1] = out.length;
+    }
+    this.view = out.view;
+    this.bounds = bounds;
+    this.count = count;
+  }
+}
+
+/** One column of a row group, row by row. A page is written as JSON all at once, and a dictionary only once. */
+export class Cells {
+  private dictionary: Texts;
+  private texts: Texts;
+  private picks: DecodedArray | undefined;
+  private next = 0;
+  private count = 0;
+
+  constructor(
+    private readonly column: Column,
+    private readonly pages: Iterator<Page>,
+  ) {
+    this.texts = this.dictionary = new Texts(column, []);
+  }
+
+  writeNext(out: ByteWriter): void {
+    while (this.next === this.count) this.turnPage();
+    const { texts, picks } = this;
+    const row = this.next++;
+    const index: number = picks === undefined ? row : (picks[row] ?? texts.count);
+    out.copy(texts.view, texts.bounds[index], texts.bounds[index + 1]);
+  }
+
+  skip(rows: number): void {
+    for (this.next += rows; this.next > this.count; ) this.turnPage();
+  }
+
+  /** Call it after the group's last row. */
+  finish(): void {
+    if (this.next < this.count) throw new Error("a column has too many values");
+  }
+
+  private turnPage(): void {
+    const page = this.pages.next();
+    if (page.done) throw new Error("a column has too few values");
+    const { kind, data } = page.value;
+    if (kind === "dictionary") {
+      this.dictionary = new Texts(this.column, data);
+      return;
+    }
+    this.picks = kind === "picks" ? checkedPicks(data, this.dictionary) : undefined;
+    this.texts = this.picks ? this.dictionary : new Texts(this.column, data);
+    this.next -= this.count;
+    this.count = data.length;
+  }
+}
+
+function checkedPicks(picks: DecodedArray, { count }: Texts): DecodedArray {
+  for (let row = 0; row < picks.length; row++) {
+    if (picks[row] !== null && !(picks[row] >>> 0 < count))
+      throw new Error("a value is not in its column's dictionary");
+  }
+  return picks;
+}

@@ -1,0 +1,81 @@
+import zstd from "@bokuweb/zstd-wasm";
+import {
+  type AsyncBuffer,
+  type ColumnData,
+  type Compressors,
+  type DecodedArray,
+  type FileMetaData,
+  parquetRead,
+  parquetSchema,
+  type RowGroup,
+} from "hyparquet";
+import { parquetHeader, readPage } from "hyparquet/src/column.js";
+import { convert, DEFAULT_PARSERS } from "hyparquet/src/convert.js";
+import { compressors } from "hyparquet-compressors";
+import { isFlat, type Tree } from "./parquet-types.ts";
+import { PARSERS } from "./parquet-values.ts";
+
+const COMPRESSORS: Compressors = {
+  ...compressors,
+  ZSTD: (bytes, length) => zstd.decompress(bytes, { defaultHeapSize: length }),
+};
+await zstd.init();
+
+const DECODING = { compressors: COMPRESSORS, parsers: { ...DEFAULT_PARSERS, ...PARSERS }, utf8: false };
+
+/** `picks` are places in the last `dictionary`, or null. */
+export interface Page {
+  kind: "values" | "dictionary" | "picks";
+  data: DecodedArray;
+}
+
+interface GroupOfFile {
+  file: AsyncBuffer;
+  metadata: FileMetaData;
+  group: RowGroup;
+  rowStart: number;
+  rowEnd: number;
+}
+
+type Decoder = Parameters<typeof readPage>[2];
+
+/** Each is decoded only when it is asked for, so that its values die young. */
+function* decodePages(view: DataView, decoder: Decoder): Generator<Page> {
+  const reader = { view, offset: 0 };
+  const untyped = { ...decoder, element: { name: decoder.element.name } };
+  while (reader.offset < view.byteLength - 1) {
+    const header = parquetHeader(reader);
+    const hasPicks = (header.data_page_header ?? header.data_page_header_v2)?.encoding.endsWith("_DICTIONARY");
+    const { data = [] } = readPage(reader, header, hasPicks ? untyped : decoder, undefined, 0);
+    if (header.type === "DICTIONARY_PAGE") yield { kind: "dictionary", data: convert(data, decoder) };
+    else yield { kind: hasPicks ? "picks" : "values", data };
+  }
+}
+
+async function readFlat({ file, group }: GroupOfFile, root: Tree, column: Tree): Promise<Iterator<Page>> {
+  const { element, path } = column;
+  const chunk = group.columns.find(({ meta_data }) => meta_data?.path_in_schema[0] === element.name);
+  if (!chunk?.meta_data || chunk.file_path) throw new Error(`the column ${element.name} is not in the file`);
+  const { type, codec, dictionary_page_offset, data_page_offset, total_compressed_size } = chunk.meta_data;
+  const start = Number(dictionary_page_offset || data_page_offset);
+  const view = new DataView(await file.slice(start, start + Number(total_compressed_size)));
+  return decodePages(view, { ...DECODING, type, codec, element, pathInSchema: path, schemaPath: [root, column] });
+}
+
+/** Its leaves have to be put together, which the library does for a whole row group. */
+async function readNested({ file, metadata, rowStart, rowEnd }: GroupOfFile, column: Tree): Promise<Iterator<Page>> {
+  const chunks: ColumnData[] = [];
+  await parquetRead({
+    ...{ ...DECODING, file, metadata, rowStart, rowEnd, columns: [column.element.name], geoparquet: false },
+    onChunk: (chunk) => chunks.push(chunk),
+  });
+  return chunks.map(({ columnData }): Page => ({ kind: "values", data: columnData })).values();
+}
+
+/** By column. */
+export function readPages(place: GroupOfFile): Promise<Iterator<Page>[]> {
+  const root = parquetSchema(place.metadata);
+  return Promise.all(
+    root.children.map((column) => (isFlat(column) ? readFlat(place, root, column) : readNested(place, column))),
+  );
+}
