@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { type Counts, noCountsWith, sumCounts } from "../counts.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import type { Chunk, Tally } from "../sources/source.ts";
-import { packSlices, type Slice } from "../sources/spool.ts";
+import { type Slice, Spool } from "../sources/spool.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Intent } from "../store/pipelines.ts";
@@ -22,7 +22,7 @@ export class Draft {
   sealedAtMs = performance.now();
   /** Whether it should be committed without waiting for more. */
   isUrgent = false;
-  /** Otherwise a chunk is let go at once, unless it is to be spooled. */
+  /** Otherwise a chunk is let go at once. */
   keepsRecords = true;
   private isDurable = false;
   private isReplayable = true;
@@ -34,12 +34,17 @@ export class Draft {
   private joinedCount = 0;
   private readonly tallies: Tally[] = [];
   private readonly slices: Slice[] = [];
+  /** Those that must go into the spool, if the batch comes to need one. */
+  private readonly unspooled: Slice[] = [];
+  readonly spool: Spool;
 
   /** With `isRepeat`, the intent is from the store, and any part of the batch may have landed. */
   constructor(
     readonly intent: Intent,
     readonly isRepeat: boolean,
-  ) {}
+  ) {
+    this.spool = new Spool(intent.timeMs);
+  }
 
   static begin(batch: number, version: number, timeMs: number): Draft {
     return new Draft(
@@ -116,7 +121,7 @@ export class Draft {
     }
     this.digest = digest;
     this.sourceBytes += bytes;
-    if (this.keepsRecords || !(origin?.rangeOf || origin?.isVolatile)) this.slices.push({ chunk, from, to });
+    if (this.keepsRecords) this.slices.push({ chunk, from, to });
     if (chunk.isJoined) this.joinedCount += to - from;
     if (tally) this.tallies.push(tally);
     for (const letter of tally?.deadLetters ?? []) this.addDeadLetter(letter);
@@ -129,6 +134,8 @@ export class Draft {
     this.isDurable ||= !origin?.isVolatile;
     if (origin?.rangeOf) this.intent.ranges.push({ source: origin.source, range: origin.rangeOf(from, to) });
     else this.isReplayable = false;
+    if (this.keepsRecords || !(origin?.rangeOf || origin?.isVolatile)) this.unspooled.push({ chunk, from, to });
+    if (this.needsSpool) for (const slice of this.unspooled.splice(0)) this.spool.add(slice);
   }
 
   bury(chunk: Chunk, index: number, ordinal: number, reason: string): void {
@@ -152,9 +159,5 @@ export class Draft {
       }
       rest -= to - from;
     }
-  }
-
-  spool(): Buffer {
-    return packSlices(this.slices, this.intent.timeMs);
   }
 }

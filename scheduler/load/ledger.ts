@@ -37,7 +37,7 @@ export class StoreLedger {
     const { intent, needsSpool } = draft;
     await updateFenced(this.db, this.fence, {
       pending: intent,
-      spool: needsSpool ? draft.spool() : null,
+      spool: needsSpool ? await draft.spool.packed() : null,
     });
   }
 

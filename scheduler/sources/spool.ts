@@ -1,4 +1,4 @@
-import { compressSync, uncompressSync } from "lz4-napi";
+import { compress, uncompressSync } from "lz4-napi";
 import { type KeptRecord, keepRecord } from "./kept-chunk.ts";
 import type { Chunk } from "./source.ts";
 
@@ -56,20 +56,32 @@ function framesOf(slice: Slice, readMs: number, firstOrdinal: number): Buffer[] 
   return [head, Buffer.from(JSON.stringify(entries)), Buffer.concat(bodies)];
 }
 
-/** The spool is frames, each after its size. Each is under LZ4 by itself, so that a batch's bytes need not be joined first. */
-export function packSlices(slices: readonly Slice[], readMs: number): Buffer {
-  const pieces: Buffer[] = [];
-  let ordinal = 0;
-  for (const slice of slices.filter(({ from, to }) => from < to)) {
-    for (const frame of framesOf(slice, readMs, ordinal)) {
-      const packed = compressSync(frame);
-      const size = Buffer.allocUnsafe(INT_BYTES);
-      size.writeUInt32LE(packed.length);
-      pieces.push(size, packed);
-    }
-    ordinal += slice.to - slice.from;
+async function pack(frame: Buffer): Promise<Buffer[]> {
+  const packed = await compress(frame);
+  const size = Buffer.allocUnsafe(INT_BYTES);
+  size.writeUInt32LE(packed.length);
+  return [size, packed];
+}
+
+/**
+ * Frames, each after its size. Each is under LZ4 by itself, so that other threads can pack a batch while it is gathered,
+ * and its chunks can be let go.
+ */
+export class Spool {
+  private readonly frames: Promise<Buffer[]>[] = [];
+  private count = 0;
+
+  constructor(private readonly readMs: number) {}
+
+  add(slice: Slice): void {
+    if (slice.from === slice.to) return;
+    this.frames.push(...framesOf(slice, this.readMs, this.count).map(pack));
+    this.count += slice.to - slice.from;
   }
-  return Buffer.concat(pieces);
+
+  async packed(): Promise<Buffer> {
+    return Buffer.concat((await Promise.all(this.frames)).flat());
+  }
 }
 
 /** Takes the bytes of `buffer` piece by piece. */

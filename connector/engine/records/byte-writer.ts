@@ -67,8 +67,11 @@ export class ByteWriter {
     const count = end - start;
     const at = this.claim(count);
     const { view } = this;
-    if (count < 8) {
+    if (count < 4) {
       for (let offset = 0; offset < count; offset++) view.setUint8(at + offset, source.getUint8(start + offset));
+    } else if (count <= 8) {
+      view.setInt32(at, source.getInt32(start, true), true);
+      view.setInt32(at + count - 4, source.getInt32(end - 4, true), true);
     } else if (count <= 320) {
       const last = count - 8;
       for (let offset = 0; offset < last; offset += 8)

@@ -38,10 +38,31 @@ function keyOf(bytes: Buffer, start: number, end: number): number | undefined {
 const isIsoDate = (bytes: Buffer, start: number, end: number) =>
   end - start >= 10 && bytes[start + 4] === Char.Minus && bytes[start + 7] === Char.Minus;
 
+/** Which cells of a column go into JSON as they stand. */
+const enum Usual {
+  Text,
+  Whole,
+  Fraction,
+  IsoDate,
+  None,
+}
+
+const USUAL: Record<CellKind, Usual> = {
+  text: Usual.Text,
+  number: Usual.Whole,
+  comma: Usual.Whole,
+  point: Usual.Fraction,
+  date: Usual.IsoDate,
+  dmy: Usual.IsoDate,
+  mdy: Usual.IsoDate,
+  bool: Usual.None,
+};
+
 /** Makes a JSON object of each row. */
 class RowConverter {
   readonly rows: CsvRows;
   private readonly leads: ByteWriter[];
+  private readonly usuals: Usual[];
   private readonly header: Buffer | undefined;
   /** By column, the JSON of a few short cells. Those such as TRUE and NA come often, and respelling is slow. */
   private readonly kept: Map<number | undefined, ByteWriter>[];
@@ -52,6 +73,7 @@ class RowConverter {
     this.leads = names.map((name, index) =>
       new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
     );
+    this.usuals = dialect.kinds.map((kind) => USUAL[kind]);
     this.kept = names.map(() => new Map());
     this.header = header === undefined ? undefined : Buffer.from(header);
   }
@@ -72,45 +94,34 @@ class RowConverter {
     return 0;
   }
 
-  write(bytes: Buffer, view: DataView, line: number, out: ByteWriter): void {
-    const { rows, leads } = this;
-    const { kinds } = this.dialect;
+  write(bytes: Buffer, line: number, out: ByteWriter): void {
+    const { rows, leads, usuals } = this;
     for (let cell = 0; cell < leads.length; cell++) {
       const start = rows.starts[cell];
       const end = rows.ends[cell];
-      const kind = kinds[cell];
+      const usual = usuals[cell];
       out.append(leads[cell]);
       if (start === end) out.append(NULL);
-      else if (kind === "text") this.writeText(bytes, view, cell, out);
-      else if (
-        (kind === "number" || kind === "point" || kind === "comma") &&
-        isPlainNumber(bytes, start, end, kind === "point")
-      )
-        out.copy(view, start, end);
-      else if ((kind === "date" || kind === "dmy" || kind === "mdy") && isIsoDate(bytes, start, end))
-        this.writeText(bytes, view, cell, out);
+      else if (usual === Usual.Text || (usual === Usual.IsoDate && isIsoDate(bytes, start, end)))
+        this.writeText(bytes, cell, out);
+      else if (usual <= Usual.Fraction && isPlainNumber(bytes, start, end, usual === Usual.Fraction))
+        out.copy(rows.view, start, end);
       else {
         const json = this.kept[cell].get(keyOf(bytes, start, end));
         if (json) out.append(json);
-        else this.writeRespelled(bytes, view, cell, kind, line, out);
+        else this.writeRespelled(bytes, cell, line, out);
       }
     }
     out.byte(Char.CloseBrace);
   }
 
   /** A cell that is not of its column's kind stays text, for the table to take or refuse. */
-  private writeRespelled(
-    bytes: Buffer,
-    view: DataView,
-    cell: number,
-    kind: Exclude<CellKind, "text">,
-    line: number,
-    out: ByteWriter,
-  ): void {
+  private writeRespelled(bytes: Buffer, cell: number, line: number, out: ByteWriter): void {
     const { rows, kept } = this;
+    const kind = this.dialect.kinds[cell] as Exclude<CellKind, "text">;
     const json = this.respell(rows.text(bytes, cell), cell, kind, line);
     if (json) out.text(json);
-    else this.writeText(bytes, view, cell, out);
+    else this.writeText(bytes, cell, out);
     const key = keyOf(bytes, rows.starts[cell], rows.ends[cell]);
     if (json && key && kept[cell].size < KEPT_CELLS_MAX) kept[cell].set(key, new ByteWriter(0).text(json));
   }
@@ -124,8 +135,8 @@ class RowConverter {
   }
 
   /** Byte by byte, so that a cell that is not UTF-8 is found to be so. */
-  private writeText(bytes: Buffer, view: DataView, cell: number, out: ByteWriter): void {
-    const { starts, ends, plains, quoteds } = this.rows;
+  private writeText(bytes: Buffer, cell: number, out: ByteWriter): void {
+    const { view, starts, ends, plains, quoteds } = this.rows;
     out.byte(Char.Quote);
     if (plains[cell]) out.copy(view, starts[cell], ends[cell]);
     else {
@@ -143,7 +154,6 @@ export function csvSplitter(dialect: Dialect): Splitter {
   const { rows } = converter;
   const width = dialect.names.length;
   return (bytes, from, ending) => {
-    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     const out = new ByteWriter(bytes.length * 2);
     const faults = new Map<number, string>();
     const piece = newPiece(bytes, from);
@@ -172,7 +182,7 @@ export function csvSplitter(dialect: Dialect): Splitter {
               : undefined;
         if (filled > 0 && !converter.isHeader(bytes, at)) {
           const start = out.length;
-          if (fault === undefined) converter.write(bytes, view, line + 1, out);
+          if (fault === undefined) converter.write(bytes, line + 1, out);
           else {
             faults.set(piece.starts.length, fault);
             out.copyBytes(bytes.subarray(at, rows.end));

@@ -18,6 +18,14 @@ export interface Piece extends Block {
   error?: FileError;
 }
 
+/** A piece that may have come from another thread, for which typed arrays are much quicker. */
+export interface ReadPiece extends Omit<Piece, "starts" | "ends" | "offsets" | "lines"> {
+  starts: number[] | Int32Array;
+  ends: number[] | Int32Array;
+  offsets: ArrayLike<number>;
+  lines: ArrayLike<number>;
+}
+
 /**
  * What follows the bytes: `more` of them, or the end of a file that is `growing`, that is `resting` and so is
  * probably whole, or that is `final`.

@@ -9,7 +9,7 @@ import { SourceGapError } from "../../errors.ts";
 import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
-import type { Ending, Piece } from "./decoder.ts";
+import type { Ending, ReadPiece } from "./decoder.ts";
 import {
   checkSameFile,
   FILES_MAX,
@@ -167,7 +167,12 @@ export class FileSource implements Source {
     }
   }
 
-  private chunkOf(path: string, mark: FileMark, piece: Piece, positionWith: (mark: FileMark) => FilePosition): Chunk {
+  private chunkOf(
+    path: string,
+    mark: FileMark,
+    piece: ReadPiece,
+    positionWith: (mark: FileMark) => FilePosition,
+  ): Chunk {
     const { offsets, lines, end } = piece;
     const markAt = (index: number) => ({
       ...mark,

@@ -3,6 +3,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { messageOf, systemErrorCode } from "../../../connector/engine/clickhouse/errors.ts";
+import { Char } from "../../../connector/engine/records/chars.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { FileError } from "./decoder.ts";
 
@@ -68,7 +69,13 @@ export class OpenFile {
   raw(start: number): Readable {
     const file = this;
     async function* reads() {
-      for (let at = start; at < file.size; at += READ_BYTES) yield await file.read(at, at + READ_BYTES);
+      for (let at = start; at < file.size; ) {
+        const read = await file.read(at, at + READ_BYTES);
+        // One that ends with a line seldom has to be joined to the next, which would copy it.
+        const length = read.lastIndexOf(Char.Newline) + 1 || read.length;
+        yield read.subarray(0, length);
+        at += length;
+      }
     }
     return Readable.from(reads(), { highWaterMark: 2 });
   }

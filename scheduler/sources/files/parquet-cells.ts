@@ -23,7 +23,7 @@ function narrowed(values: DecodedArray): DecodedArray {
 
 /** Values as members of a JSON object. Text i lies from bounds[i] to bounds[i + 1], and the one past the last is null. */
 class Texts {
-  readonly view: DataView;
+  readonly out: ByteWriter;
   readonly bounds: Uint32Array;
   readonly count: number;
 
@@ -32,14 +32,14 @@ class Texts {
     const count = values.length;
     const out = new ByteWriter(count * (lead.length + 32));
     const bounds = new Uint32Array(count + 2);
+    this.out = out;
+    this.bounds = bounds;
+    this.count = count;
     for (let index = 0; index <= count; index++) {
       out.append(lead);
       write(index < count ? values[index] : null, out);
       bounds[index + 1] = out.length;
     }
-    this.view = out.view;
-    this.bounds = bounds;
-    this.count = count;
   }
 }
 
@@ -47,7 +47,7 @@ class Texts {
 export class Cells {
   private dictionary: Texts;
   private texts: Texts;
-  private picks: DecodedArray | undefined;
+  private picks: Int32Array | undefined;
   private next = 0;
   private count = 0;
 
@@ -62,8 +62,8 @@ export class Cells {
     while (this.next === this.count) this.turnPage();
     const { texts, picks } = this;
     const row = this.next++;
-    const index: number = picks === undefined ? row : (picks[row] ?? texts.count);
-    out.copy(texts.view, texts.bounds[index], texts.bounds[index + 1]);
+    const index = picks === undefined ? row : picks[row];
+    out.copy(texts.out.view, texts.bounds[index], texts.bounds[index + 1]);
   }
 
   skip(rows: number): void {
@@ -83,17 +83,19 @@ export class Cells {
       this.dictionary = new Texts(this.column, data);
       return;
     }
-    this.picks = kind === "picks" ? checkedPicks(data, this.dictionary) : undefined;
+    this.picks = kind === "picks" ? placesOf(data, this.dictionary) : undefined;
     this.texts = this.picks ? this.dictionary : new Texts(this.column, data);
     this.next -= this.count;
     this.count = data.length;
   }
 }
 
-function checkedPicks(picks: DecodedArray, { count }: Texts): DecodedArray {
-  for (let row = 0; row < picks.length; row++) {
-    if (picks[row] !== null && !(picks[row] >>> 0 < count))
-      throw new Error("a value is not in its column's dictionary");
+function placesOf(picks: DecodedArray, { count }: Texts): Int32Array {
+  const places = new Int32Array(picks.length);
+  for (let row = 0; row < places.length; row++) {
+    const pick: number | null = picks[row];
+    if (pick !== null && !(pick >= 0 && pick < count)) throw new Error("a value is not in its column's dictionary");
+    places[row] = pick ?? count;
   }
-  return picks;
+  return places;
 }

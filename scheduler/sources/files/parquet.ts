@@ -22,18 +22,20 @@ async function bytesOf(file: OpenFile): Promise<AsyncBuffer> {
   };
 }
 
+function addRow(cells: Cells[], row: number, piece: Piece, out: ByteWriter): void {
+  const start = out.length;
+  for (let index = 0; index < cells.length; index++) cells[index].writeNext(out);
+  out.byte(Char.CloseBrace);
+  addRecord(piece, start, out.length, row, row + 1);
+}
+
 /** The next rows of a row group, from `first` and before `end`. */
 function takePiece(cells: Cells[], first: number, end: number): Piece {
   const out = new ByteWriter(PIECE_BYTES + 2 ** 14);
   const piece = newPiece(out.bytes, { offset: first, line: first });
   let row = first;
   try {
-    for (; row < end && out.length < PIECE_BYTES; row++) {
-      const start = out.length;
-      for (let index = 0; index < cells.length; index++) cells[index].writeNext(out);
-      out.byte(Char.CloseBrace);
-      addRecord(piece, start, out.length, row, row + 1);
-    }
+    for (; row < end && out.length < PIECE_BYTES; row++) addRow(cells, row, piece, out);
   } catch (error) {
     // A batch that is made again may end just before this row, and must not fail on it.
     piece.error = new FileError(messageOf(error));

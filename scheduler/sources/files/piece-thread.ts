@@ -1,11 +1,11 @@
 import { on } from "node:events";
 import { Worker } from "node:worker_threads";
-import { FileError, type Piece } from "./decoder.ts";
+import { FileError, type ReadPiece } from "./decoder.ts";
 import type { Job, Report } from "./piece-worker.ts";
 import type { AskEnding } from "./read-file.ts";
 
 /** As `readPieces`, in a thread of its own, which reads ahead while this one makes rows. */
-export async function* readPiecesApart(job: Job, askEnding: AskEnding, signal: AbortSignal): AsyncGenerator<Piece> {
+export async function* readPiecesApart(job: Job, askEnding: AskEnding, signal: AbortSignal): AsyncGenerator<ReadPiece> {
   signal.throwIfAborted();
   const worker = new Worker(new URL("./piece-worker.js", import.meta.url), { workerData: job });
   // A run that is stopped leaves this generator where it is.

@@ -2,7 +2,7 @@
 import { on } from "node:events";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
-import type { Ending, Piece } from "./decoder.ts";
+import type { Ending, Piece, ReadPiece } from "./decoder.ts";
 import { checkSameFile, type FileMark } from "./marks.ts";
 import { isFileFault, OpenFile } from "./open-file.ts";
 import { readPieces } from "./read-file.ts";
@@ -17,7 +17,7 @@ export interface Job {
 
 /** The question is how the file ends. */
 export type Report =
-  { kind: "piece"; piece: Piece } | { kind: "question" } | { kind: "fault"; message: string } | { kind: "end" };
+  { kind: "piece"; piece: ReadPiece } | { kind: "question" } | { kind: "fault"; message: string } | { kind: "end" };
 
 const { path, mark, encoding }: Job = workerData;
 const port = parentPort as MessagePort;
@@ -40,11 +40,19 @@ async function askEnding(): Promise<Ending> {
   return (await nextAnswer()) as Ending;
 }
 
+const typed = (piece: Piece): ReadPiece => ({
+  ...piece,
+  starts: new Int32Array(piece.starts),
+  ends: new Int32Array(piece.ends),
+  offsets: new Float64Array(piece.offsets),
+  lines: new Float64Array(piece.lines),
+});
+
 try {
   const file = await OpenFile.open(path, mark.size);
   await checkSameFile(file, mark);
   for await (const piece of readPieces(file, mark.form, mark, encoding, askEnding)) {
-    tell({ kind: "piece", piece }, [piece.bytes.buffer as ArrayBuffer]);
+    tell({ kind: "piece", piece: typed(piece) }, [piece.bytes.buffer as ArrayBuffer]);
     if (unanswered > PIECES_AHEAD) await nextAnswer();
   }
   await file.close();

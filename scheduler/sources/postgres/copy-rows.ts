@@ -3,8 +3,6 @@ import { Char } from "../../../connector/engine/records/chars.ts";
 import { skipPlain } from "../../../connector/engine/records/plain-text.ts";
 import type { Block } from "../block-chunk.ts";
 
-const BLOCK_BYTES = 2 ** 18;
-
 /** How a column's text becomes JSON. */
 export const enum Spelled {
   Text,
@@ -76,24 +74,12 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
 
 /** The rows of a pass, each of which begins with its oid and its place. */
 export async function* copyBlocks(
-  reads: AsyncIterable<Buffer>,
+  blocks: AsyncIterable<Buffer>,
   columns: readonly { name: string; spelled: Spelled }[],
 ): AsyncGenerator<CopiedBlock> {
   const leads = columns.map(({ name }, index) =>
     new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
   );
   const spellings = columns.map(({ spelled }) => spelled);
-  let waiting: Buffer[] = [];
-  let waitingBytes = 0;
-  for await (const read of reads) {
-    waitingBytes += read.length;
-    const end = waitingBytes >= BLOCK_BYTES ? read.lastIndexOf(Char.Newline) + 1 : 0;
-    if (end === 0) waiting.push(read);
-    else {
-      yield convert(Buffer.concat([...waiting, read.subarray(0, end)]), leads, spellings);
-      waiting = [read.subarray(end)];
-      waitingBytes = waiting[0].length;
-    }
-  }
-  yield convert(Buffer.concat(waiting), leads, spellings);
+  for await (const block of blocks) yield convert(block, leads, spellings);
 }

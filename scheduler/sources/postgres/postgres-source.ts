@@ -1,5 +1,4 @@
 import pg from "pg";
-import { to as copyTo } from "pg-copy-streams";
 import { messageOf, OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
@@ -10,6 +9,7 @@ import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import { sqlName } from "./catalog.ts";
+import { copyOut } from "./copy-out.ts";
 import { type CopiedBlock, copyBlocks } from "./copy-rows.ts";
 import { beginPass, endPass, type Pass, passQuery, skippedByCursor, type TableProgress } from "./pass.ts";
 import { findTableJobs, type TableJob } from "./table-jobs.ts";
@@ -120,7 +120,7 @@ export class PostgresSource implements Source {
       this.log.warn(`${sqlName(table)} was rewritten or replaced, so this run tells its new rows by their cursor.`);
     // A view's own plan may need its indexes.
     await client.query(`set local enable_indexscan = ${table.kind === "view"}`);
-    for await (const block of copyBlocks(client.query(copyTo(passQuery(job, progress, pass))), table.columns)) {
+    for await (const block of copyBlocks(copyOut(client, passQuery(job, progress, pass)), table.columns)) {
       const before = pass;
       const passAt = (index: number) => advance(before, block, index);
       pass = passAt(block.starts.length);

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { BlockChunk } from "../../../scheduler/sources/block-chunk.ts";
 import { KeptChunk } from "../../../scheduler/sources/kept-chunk.ts";
-import { packSlices, unpackRecords } from "../../../scheduler/sources/spool.ts";
+import { Spool, unpackRecords } from "../../../scheduler/sources/spool.ts";
 
-test("the spool gives back bare records, those with meta, and tombstones", () => {
+test("the spool gives back bare records, those with meta, and tombstones", async () => {
   const block = { bytes: Buffer.from('{"a":1}\n{"b":22}\r\n{}{"d":4}'), starts: [0, 8, 18, 20], ends: [7, 16, 20, 27] };
   const facts = { timeMs: 5, origin: { source: "s", positionAt: () => 0 }, placeOf: (index) => `line ${index}` };
   const bare = new BlockChunk(block, { ...facts, stream: "bare" });
@@ -23,7 +23,9 @@ test("the spool gives back bare records, those with meta, and tombstones", () =>
     { chunk: bare, from: 1, to: 4 },
     { chunk: new KeptChunk([tombstone]), from: 0, to: 1 },
   ];
-  const records = unpackRecords(packSlices(slices, 9), 9);
+  const spool = new Spool(9);
+  for (const slice of slices) spool.add(slice);
+  const records = unpackRecords(await spool.packed(), 9);
   expect(
     records.map(({ stream, bytes, meta, timeMs, readMs, ordinal }) => [
       stream,
