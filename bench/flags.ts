@@ -4,6 +4,7 @@ export const { values: flags, positionals: suites } = parseArgs({
   allowPositionals: true,
   options: {
     shape: { type: "string" },
+    source: { type: "string" },
     only: { type: "string", default: "" },
     pipe: { type: "boolean" },
     rounds: { type: "string", default: "3" },

@@ -1,4 +1,4 @@
-// `npm run bench [-- connector kafka formats sources stages push api --shape narrow --only Weir --rounds 3 --scale 1 --seed 1 --pipe]`
+// `npm run bench [-- connector kafka formats sources stages push api --shape narrow --source csv,postgres --only Weir --rounds 3 --scale 1 --seed 1 --pipe]`
 import { suites } from "./flags.ts";
 
 const SUITES = ["connector", "kafka", "formats", "sources", "stages", "push", "api"];

@@ -1,4 +1,5 @@
 // `scheduler run` on files, Postgres and an Airbyte source, each beside its peer.
+// `--source` picks among jsonl, csv, parquet, postgres, airbyte and quiet.
 import { execFile } from "node:child_process";
 import { createWriteStream } from "node:fs";
 import { chmod, writeFile } from "node:fs/promises";
@@ -12,12 +13,13 @@ import { flags } from "./flags.ts";
 import { measure } from "./measure.ts";
 import { type Job, race, timed } from "./race.ts";
 import { whole } from "./report.ts";
-import { catalogOf, recordLines, SHAPES, writeMessages } from "./shapes.ts";
+import { catalogOf, type FieldKind, recordLines, SHAPES, writeMessages } from "./shapes.ts";
 import { columnsOf, openStand, SCHEDULER, startScheduler } from "./stand.ts";
 
 const stand = await openStand();
 const scaled = (records: number) => Math.round(records * Number(flags.scale));
-const shape = { ...SHAPES[0], records: scaled(SHAPES[0].records) };
+const chosenShape = SHAPES.find(({ name }) => name === flags.shape) ?? SHAPES[0];
+const shape = { ...chosenShape, records: scaled(chosenShape.records) };
 const pathOf = (name: string) => join(stand.directory, name);
 const structure = columnsOf(shape);
 const postgres = new pg.Client(stand.environment.DATABASE_URL);
@@ -68,12 +70,19 @@ async function raceFiles(): Promise<void> {
   }
 }
 
+const POSTGRES_TYPES: Partial<Record<FieldKind, string>> = {
+  id: "bigint",
+  integer: "bigint",
+  number: "float8",
+  boolean: "boolean",
+  timestamp: "timestamp",
+};
+
 async function racePostgres(): Promise<void> {
   const url = new URL(stand.environment.DATABASE_URL);
   const table = `postgresql('${url.host}', 'postgres', 'events', '${url.username}', '')`;
-  await postgres.query(
-    `create table events (id bigint, user_id bigint, event text, country text, description text, amount float8, is_test boolean, created_at timestamp)`,
-  );
+  const columns = shape.fields.map(([name, kind]) => `${name} ${POSTGRES_TYPES[kind] ?? "text"}`);
+  await postgres.query(`create table events (${columns.join(", ")})`);
   await stand.command(`INSERT INTO FUNCTION ${table} SELECT * FROM file('${pathOf("events.parquet")}')`);
   await postgres.query("vacuum analyze events");
   await postgres.query("checkpoint");
@@ -163,7 +172,7 @@ async function measureQuietRun(): Promise<void> {
   await serve.stop();
 }
 
-const isChosen = (name: string) => name === (flags.shape ?? name);
+const isChosen = (name: string) => flags.source?.split(",").includes(name) ?? true;
 
 try {
   await postgres.connect();

@@ -29,8 +29,8 @@ const RESTING_MS = 1000;
 /** A file that has not changed for this long will not get the rest of its last line. */
 const QUIET_MS = 10 * 60_000;
 
-/** Less is read sooner than a thread starts. */
-const THREAD_BYTES_MIN = 2 ** 24;
+/** Less is decoded sooner than a thread starts and warms up. */
+const THREAD_BYTES_MIN = 2 ** 26;
 /** About how much longer a packed file takes to read than text of its size. */
 const PACKING = 4;
 

@@ -11,12 +11,18 @@ import {
 } from "hyparquet";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
 import { convert, DEFAULT_PARSERS } from "hyparquet/src/convert.js";
-import { compressors } from "hyparquet-compressors";
+import { compressors, decompressLz4, decompressLz4Raw } from "hyparquet-compressors";
 import { isFlat, type Tree } from "./parquet-types.ts";
 import { PARSERS } from "./parquet-values.ts";
 
+/** The library's LZ4 fails on an empty page, which a column of nulls has. */
+const unlessEmpty = (decompress: typeof decompressLz4) => (bytes: Uint8Array, length: number) =>
+  length > 0 ? decompress(bytes, length) : new Uint8Array(0);
+
 const COMPRESSORS: Compressors = {
   ...compressors,
+  LZ4: unlessEmpty(decompressLz4),
+  LZ4_RAW: unlessEmpty(decompressLz4Raw),
   ZSTD: (bytes, length) => zstd.decompress(bytes, { defaultHeapSize: length }),
 };
 await zstd.init();

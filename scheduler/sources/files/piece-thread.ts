@@ -8,6 +8,8 @@ import type { AskEnding } from "./read-file.ts";
 export async function* readPiecesApart(job: Job, askEnding: AskEnding, signal: AbortSignal): AsyncGenerator<ReadPiece> {
   signal.throwIfAborted();
   const worker = new Worker(new URL("./piece-worker.js", import.meta.url), { workerData: job });
+  // The loop below hears of it too, unless it has ended.
+  worker.on("error", () => {});
   // A run that is stopped leaves this generator where it is.
   const stop = () => void worker.terminate();
   signal.addEventListener("abort", stop);

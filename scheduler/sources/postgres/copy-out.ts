@@ -3,7 +3,7 @@ import pg from "pg";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 
 const BLOCK_BYTES = 2 ** 18;
-const BLOCKS_AHEAD = 8;
+const BLOCKS_AHEAD = 4;
 
 const newBlock = () => new ByteWriter(BLOCK_BYTES + 2 ** 13);
 

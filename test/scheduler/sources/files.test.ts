@@ -120,6 +120,14 @@ test("Parquet's 64-bit integers, decimals and times stay exact", async (context)
   ]);
 });
 
+test("Parquet under LZ4 may have a column of nulls", async (context) => {
+  const { pathOf, run, rows, sql } = await filePipeline(context);
+  await sql(`INSERT INTO FUNCTION file('${pathOf("a.parquet")}') SELECT number AS id, concat('n', toString(id)) AS name,
+    NULL::Nullable(String) AS nothing FROM numbers(3) SETTINGS output_format_parquet_compression_method = 'lz4'`);
+  await run();
+  expect(await rows(COLUMNS)).toEqual(rowsOf(3));
+});
+
 test("another encoding is named, and read once it is given", async (context) => {
   const { write, run, rows, refusal, file, pathOf } = await filePipeline(context);
   write("a.txt", Buffer.from("name\nJos\xe9\n", "latin1"));
