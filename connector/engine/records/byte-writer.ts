@@ -1,5 +1,9 @@
 import { needsEscape } from "./plain-text.ts";
 
+const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
+  Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
+);
+
 /** A growing buffer with the primitives of ClickHouse's RowBinary format. */
 export class ByteWriter {
   bytes: Buffer;
@@ -108,7 +112,10 @@ export class ByteWriter {
   /** A byte of a JSON string's content, escaped if it has to be. */
   jsonByte(byte: number): void {
     if (!needsEscape(byte)) this.byte(byte);
-    else this.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
+    else {
+      const escaped = ESCAPES[byte];
+      for (let index = 0; index < escaped.length; index++) this.byte(escaped[index]);
+    }
   }
 
   text(value: string): this {
