@@ -1,4 +1,4 @@
-import { compress, uncompressSync } from "lz4-napi";
+import { lz4 } from "../../connector/engine/native.ts";
 import { type KeptRecord, keepRecord } from "./kept-chunk.ts";
 import type { Chunk } from "./source.ts";
 
@@ -56,8 +56,7 @@ function framesOf(slice: Slice, readMs: number, firstOrdinal: number): Buffer[] 
   return [head, Buffer.from(JSON.stringify(entries)), Buffer.concat(bodies)];
 }
 
-async function pack(frame: Buffer): Promise<Buffer[]> {
-  const packed = await compress(frame);
+function withSize(packed: Buffer): Buffer[] {
   const size = Buffer.allocUnsafe(INT_BYTES);
   size.writeUInt32LE(packed.length);
   return [size, packed];
@@ -75,7 +74,8 @@ export class Spool {
 
   add(slice: Slice): void {
     if (slice.from === slice.to) return;
-    this.frames.push(...framesOf(slice, this.readMs, this.count).map(pack));
+    for (const frame of framesOf(slice, this.readMs, this.count))
+      this.frames.push(lz4().compress(frame).then(withSize));
     this.count += slice.to - slice.from;
   }
 
@@ -98,7 +98,7 @@ export function readerOf(buffer: Buffer) {
 
 export function unpackRecords(packed: Buffer, batchMs: number): KeptRecord[] {
   const spool = readerOf(packed);
-  const nextFrame = () => uncompressSync(spool.take(spool.take(INT_BYTES).readUInt32LE()));
+  const nextFrame = () => lz4().uncompressSync(spool.take(spool.take(INT_BYTES).readUInt32LE()));
   const records: KeptRecord[] = [];
   while (spool.hasMore()) {
     const { stream, isBare, timeMs } = JSON.parse(nextFrame().toString());

@@ -27,6 +27,12 @@ export interface CopiedBlock extends Block {
   placeOf(index: number): [string, string];
 }
 
+export class CopyError extends Error {
+  constructor() {
+    super("Postgres has sent a row that is cut short, or has other columns than were asked for.");
+  }
+}
+
 function writeUnescaped(bytes: Buffer, start: number, end: number, isString: boolean, out: ByteWriter): void {
   for (let at = start; at < end; at++) {
     const byte = bytes[at] === Char.Backslash ? (UNESCAPED.get(bytes[++at]) ?? bytes[at]) : bytes[at];
@@ -38,14 +44,17 @@ function writeUnescaped(bytes: Buffer, start: number, end: number, isString: boo
 /** Makes JSON of whole rows in COPY's text format. Postgres's own `row_to_json` takes four times as long. */
 function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): CopiedBlock {
   const { length } = bytes;
+  // Only a line feed stops the search for a cell's end.
+  if (length > 0 && bytes[length - 1] !== Char.Newline) throw new CopyError();
   const view = new DataView(bytes.buffer, bytes.byteOffset, length);
   const out = new ByteWriter(length * 2);
   const [starts, ends, rowsAt]: number[][] = [[], [], []];
   for (let at = 0; at < length; ) {
     rowsAt.push(at);
     starts.push(out.length);
-    for (let tabs = 0; tabs < 2; at++) if (bytes[at] === Char.Tab) tabs++;
+    for (let tabs = 0; tabs < 2 && bytes[at] !== Char.Newline; at++) if (bytes[at] === Char.Tab) tabs++;
     for (let column = 0; column < leads.length; column++, at++) {
+      if (bytes[at - 1] !== Char.Tab) throw new CopyError();
       const start = at;
       at = skipPlain(view, at, length);
       const isPlain = endsCell(bytes[at]);
@@ -64,6 +73,7 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
         out.byte(Char.Quote);
       }
     }
+    if (bytes[at - 1] !== Char.Newline) throw new CopyError();
     out.byte(Char.CloseBrace);
     ends.push(out.length);
   }
@@ -72,7 +82,7 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
   return { bytes: out.written(), starts, ends, placeOf };
 }
 
-/** The rows of a pass, each of which begins with its oid and its place. */
+/** The rows of a pass, from blocks of whole ones. Each of which begins with its oid and its place. */
 export async function* copyBlocks(
   blocks: AsyncIterable<Buffer>,
   columns: readonly { name: string; spelled: Spelled }[],
