@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { type Block, BlockChunk } from "../../../scheduler/sources/block-chunk.ts";
 import { joinBlocks, packEntry, recordsIn, unpackEntry } from "../../../scheduler/sources/push/entry.ts";
-import { packSlices, unpackRecords } from "../../../scheduler/sources/spool.ts";
+import { Spool, unpackRecords } from "../../../scheduler/sources/spool.ts";
 import { type Target, textsOf } from "../target.ts";
 
 const SEEDS = ['{"a":1}\n{"b":"é"}\r\n\n{}\n{"long":"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"}\n'];
@@ -31,17 +31,18 @@ export const queueEntries: Target = {
 export const spool: Target = {
   seeds: SEEDS,
   refusals: [],
-  check(bytes) {
+  async check(bytes) {
     const block = linesOf(bytes);
     const facts = { stream: "s", timeMs: 0, origin: { source: "s", positionAt: () => 0 }, placeOf: String };
     const chunks = [facts, { ...facts, metaOf: (line: number) => ({ line }) }].map(
       (told) => new BlockChunk(block, told),
     );
     const [from, to] = rangeIn(block.starts.length, bytes);
-    const slices = chunks.map((chunk) => ({ chunk, from, to }));
+    const kept = new Spool(0);
+    for (const chunk of chunks) kept.add({ chunk, from, to });
     const texts = textsOf(block).slice(from, to);
     assert.deepEqual(
-      unpackRecords(packSlices(slices, 0), 0).map((record) => record.bytes?.toString()),
+      unpackRecords(await kept.packed(), 0).map((record) => record.bytes?.toString()),
       [...texts, ...texts],
     );
   },
