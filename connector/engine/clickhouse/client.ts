@@ -4,6 +4,7 @@ import { ClickHouseLogLevel, createClient, parseError } from "@clickhouse/client
 import pRetry from "p-retry";
 import type { Connection } from "../../../spec/connection.ts";
 import { ConfigError } from "../../../spec/parse.ts";
+import { lz4 } from "../native.ts";
 import { diagnose } from "./diagnose.ts";
 import { explain, ForeignReplyError, OutageError, serverErrorType, verdictFor } from "./errors.ts";
 import { agentFor, bareHost, openRoute, type Route } from "./route.ts";
@@ -225,7 +226,7 @@ export class ClickHouse {
       encodeURIComponent(sql).length <= SQL_IN_URL_MAX
         ? [sql, rows]
         : [keyword, Buffer.concat([Buffer.from(`${sql.slice(keyword.length)}\n`), rows])];
-    const body = this.compresses ? await (await import("lz4-napi")).compressFrame(plain) : plain;
+    const body = this.compresses ? await lz4().compressFrame(plain) : plain;
     const headers = { "Content-Length": String(body.length), ...(this.compresses && { "Content-Encoding": "lz4" }) };
     await this.finish(await this.send(query, options, { body, headers }));
   }
