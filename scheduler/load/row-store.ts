@@ -1,4 +1,10 @@
-import { type Attempt, batchFilter, insertOnce, type RowFormat, sendRows } from "../../connector/engine/clickhouse/insert.ts";
+import {
+  type Attempt,
+  batchFilter,
+  insertOnce,
+  type RowFormat,
+  sendRows,
+} from "../../connector/engine/clickhouse/insert.ts";
 import { literal, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import { TableSink } from "../../connector/engine/table-sink.ts";
@@ -41,7 +47,8 @@ async function openOwn(
   const definition = (await server.retrying(() => site.describe(table))) as DesignedTable;
   const sink = new TableSink({ site, spec: { table, rowId: ROW_ID.name }, definition, format });
   const own = { ...found, definition };
-  const deletesByCopy = plan.key.length > 0 && plan.stream.hasTombstones && plan.stream.version.length > 0 && !plan.stream.deletedField;
+  const deletesByCopy =
+    plan.key.length > 0 && plan.stream.hasTombstones && plan.stream.version.length > 0 && !plan.stream.deletedField;
   return {
     trial,
     async store({ rows, tombstones, attempt, isReplay, hasDeadLetters }) {

@@ -2,14 +2,13 @@ import { label, qualified, type TableName } from "../../connector/engine/clickho
 import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
 import type { Stream } from "../sources/stream.ts";
-import { countDeadLetters, deleteDeadLetters } from "../store/dead-letters.ts";
+import { countDeadLetters, deleteDeadLetters, keepsDeadLetters } from "../store/dead-letters.ts";
 import type { Sample } from "../tables/sample.ts";
 import { beginStaging, swapStaging } from "../tables/staging.ts";
 import { StreamPlan } from "../tables/stream-plan.ts";
 import { type SchemaContext, StreamSchema } from "../tables/stream-schema.ts";
 import type { Draft } from "./draft.ts";
 import type { StoreLedger } from "./ledger.ts";
-import { keepsDeadLetters } from "../store/dead-letters.ts";
 import { ownGeneration, type StatePurpose, stateTable } from "./state-tables.ts";
 import { Target } from "./target.ts";
 import { WindowState } from "./window-state.ts";

@@ -77,7 +77,9 @@ interface OpenBroker extends Broker {
   };
   findGroupCoordinator(request: object): Promise<{ coordinator: { nodeId: number } }>;
   listOffsets(request: object): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
-  describeConfigs(request: object): Promise<{ resources: { configEntries: { configName: string; configValue: string }[] }[] }>;
+  describeConfigs(
+    request: object,
+  ): Promise<{ resources: { configEntries: { configName: string; configValue: string }[] }[] }>;
 }
 
 export type Offsets = Record<number, number>;

@@ -11,7 +11,16 @@ import {
   takeCensus,
   takenAsLoaded,
 } from "./census.ts";
-import { type Horizon, hasForked, isReplaced, liesIn, readHorizon, rewrittenBetween, writtenSince, XID_SPAN } from "./horizon.ts";
+import {
+  type Horizon,
+  hasForked,
+  isReplaced,
+  liesIn,
+  readHorizon,
+  rewrittenBetween,
+  writtenSince,
+  XID_SPAN,
+} from "./horizon.ts";
 import type { TableJob } from "./table-jobs.ts";
 
 /** `columns` is a hash of those that were read. */
@@ -93,7 +102,8 @@ function newRows(job: TableJob, progress: TableProgress, pass: Pass): string[] {
   const skipped = skippedByCursor(job, progress, pass);
   const conditions = skipped ? [`not ${skipped}`] : [];
   // Reading a row again does no harm in dedupe mode, and it brings a new column's values, and rows whose ids were used twice.
-  if (isReplaced(done, to) || (mode === "dedupe" && (to.columns !== done.columns || hasForked(done, to)))) return conditions;
+  if (isReplaced(done, to) || (mode === "dedupe" && (to.columns !== done.columns || hasForked(done, to))))
+    return conditions;
   conditions.push(writtenSince(done));
   // Once ids have wrapped around, an ancient row can look new.
   const usesFloor = job.trustsCursor || (mode === "append" && to.next >= XID_SPAN);

@@ -51,7 +51,9 @@ export class JoinTable {
       if (isFleeting) tuneForFleeting(definition);
       return {
         site,
-        steps: (await site.find(table)) ? site.catchUp(table) : [...site.createDatabase(), ...site.create(table, definition)],
+        steps: (await site.find(table))
+          ? site.catchUp(table)
+          : [...site.createDatabase(), ...site.create(table, definition)],
       };
     });
     return new JoinTable(site, table);

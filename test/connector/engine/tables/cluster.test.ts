@@ -118,7 +118,10 @@ test.for(["Replicated", "Shared"])("a Replicated database with %s tables gets on
     forward({
       sql: sql
         .replace("SELECT engine FROM system.databases", "SELECT 'Replicated' AS engine FROM system.databases")
-        .replace("SELECT engine, create", `SELECT replaceRegexpOne(engine, '^(.*MergeTree)$', '${family}\\\\1') AS engine, create`)
+        .replace(
+          "SELECT engine, create",
+          `SELECT concat(if(engine = 'MergeTree', '${family}', ''), engine) AS engine, create`,
+        )
         .replace("ENGINE = Replicated", "ENGINE = ")
         .replace(/^SYSTEM SYNC/, "EXPLAIN AST $&"),
     }),
@@ -129,8 +132,13 @@ test.for(["Replicated", "Shared"])("a Replicated database with %s tables gets on
     await target.sync(stream(fields), [record({ id })], settings(layout));
   expect(await target.rows("id")).toEqual([["0"], ["1"], ["2"]]);
   const sent = calls.map(({ sql }) => sql);
-  expect(sent.filter((sql) => sql.includes("COMMENT COLUMN")).map((sql) => sql.includes("MODIFY TTL"))).toEqual([false]);
-  const beforeCopy = sent.slice(0, sent.findIndex((sql) => /^INSERT.*SELECT/s.test(sql)));
+  expect(sent.filter((sql) => sql.includes("COMMENT COLUMN")).map((sql) => sql.includes("MODIFY TTL"))).toEqual([
+    false,
+  ]);
+  const beforeCopy = sent.slice(
+    0,
+    sent.findIndex((sql) => /^INSERT.*SELECT/s.test(sql)),
+  );
   const sinceLastInsert = beforeCopy.slice(calls.slice(0, beforeCopy.length).findLastIndex(({ isInsert }) => isInsert));
   expect(sinceLastInsert.some((sql) => sql.startsWith("SYSTEM SYNC"))).toBe(family === "Replicated");
 });
