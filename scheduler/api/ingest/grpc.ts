@@ -11,6 +11,7 @@ import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
 import { SIGNALS, type Signal } from "../../../spec/push.ts";
 import type { Environment } from "../../../spec/references.ts";
 import { HttpError } from "../../errors.ts";
+import type { Share } from "../../sources/push/budget.ts";
 import type { Intake } from "../../sources/push/intake.ts";
 import { BODY_BYTES_MAX } from "../../sources/push/limits.ts";
 import { flatten } from "../../sources/push/otlp/flatten.ts";
@@ -49,11 +50,12 @@ const callerOf = (call: GrpcCall): Caller => ({
   get: (name) => (name === "host" ? call.getHost() : call.metadata.get(name)[0]?.toString()),
 });
 
-function messageIn(call: GrpcCall): Promise<Buffer> {
+function messageIn(call: GrpcCall, share: Share): Promise<Buffer> {
   let timer: NodeJS.Timeout;
   return new Promise<Buffer>((resolve, reject) => {
     timer = setTimeout(() => reject(new HttpError(503, "The call's message took too long to come.")), MESSAGE_WAIT_MS);
     const fail = () => reject(new HttpError(400, "The call has no message."));
+    share.onEviction = reject;
     if (call.cancelled) fail();
     call.once("data", resolve).on("end", fail).on("cancelled", fail).on("error", fail);
   }).finally(() => clearTimeout(timer));
@@ -64,11 +66,11 @@ export async function listenForGrpc(address: string, intake: Intake, environment
   async function take(signal: Signal, call: GrpcCall): Promise<void> {
     const caller = callerOf(call);
     checkSender(caller, environment);
-    await intake.accept(pipelineNamedBy(caller), signal, async (hold) => {
-      hold(GUESSED_BYTES);
-      const message = await messageIn(call);
-      hold(Math.max(0, message.length - GUESSED_BYTES));
-      return flatten(signal, "protobuf", message, hold);
+    await intake.accept(pipelineNamedBy(caller), signal, async (share) => {
+      share.hold(GUESSED_BYTES);
+      const message = await messageIn(call, share);
+      share.hold(Math.max(0, message.length - GUESSED_BYTES));
+      return flatten(signal, "protobuf", message, share);
     });
   }
 

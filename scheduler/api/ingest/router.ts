@@ -38,8 +38,8 @@ export function ingestRouter(intake: Intake, environment: Environment): Router {
     next();
   };
   const takeEvents: RequestHandler<{ name: string }> = async (request, response) => {
-    const accepted = await intake.accept(request.params.name, "http", async (hold) =>
-      splitBody(await readBody(request, hold)),
+    const accepted = await intake.accept(request.params.name, "http", async (share) =>
+      splitBody(await readBody(request, share)),
     );
     response.json({ accepted });
   };
@@ -47,8 +47,8 @@ export function ingestRouter(intake: Intake, environment: Environment): Router {
     (signal: Signal): RequestHandler<{ name?: string }> =>
     async (request, response) => {
       const encoding = isJson(request) ? "json" : "protobuf";
-      await intake.accept(request.params.name ?? pipelineNamedBy(request), signal, async (hold) =>
-        flatten(signal, encoding, await readBody(request, hold), hold),
+      await intake.accept(request.params.name ?? pipelineNamedBy(request), signal, async (share) =>
+        flatten(signal, encoding, await readBody(request, share), share),
       );
       if (encoding === "json") response.json({});
       else response.type(PROTOBUF).end();

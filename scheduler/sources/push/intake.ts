@@ -5,17 +5,13 @@ import { HttpError } from "../../errors.ts";
 import type { Host } from "../../runtime/host.ts";
 import { appendEntry, listReceivers } from "../../store/queues.ts";
 import type { Block } from "../block-chunk.ts";
+import { Budget, type Share } from "./budget.ts";
 import { entryOf } from "./entry.ts";
 import { Group } from "./group.ts";
 
-const HELD_BYTES_MAX = 128 * 2 ** 20;
-
-/** Counts bytes that a request keeps in memory, and refuses it if there is no room for them. */
-export type Hold = (bytes: number) => void;
-
 /** Takes pushed records into their queues, whichever worker runs the pipeline. */
 export class Intake {
-  private heldBytes = 0;
+  private readonly budget = new Budget();
   /** By pipeline and channel. */
   private readonly lastGroups = new Map<string, { group: Group; committed: Promise<void> }>();
   private isStoreFailing = false;
@@ -23,21 +19,10 @@ export class Intake {
   constructor(private readonly host: Host) {}
 
   /** Resolves once the records that `read` gives are durable. Only a signal may come with no pipeline's name. */
-  async accept(name: string | undefined, channel: Channel, read: (hold: Hold) => Promise<Block>): Promise<number> {
-    let ownBytes = 0;
-    const hold = (bytes: number) => {
-      if (this.heldBytes + bytes > HELD_BYTES_MAX)
-        throw new HttpError(429, "Too many requests are waiting to be stored.");
-      this.heldBytes += bytes;
-      ownBytes += bytes;
-    };
-    try {
-      if (name?.includes("\0")) throw unknownPipeline(name, channel);
-      const receiver = name ?? (await this.onlyReceiver(channel as Signal));
-      return await read(hold).then((block) => this.store(receiver, channel, block));
-    } finally {
-      this.heldBytes -= ownBytes;
-    }
+  async accept(name: string | undefined, channel: Channel, read: (share: Share) => Promise<Block>): Promise<number> {
+    if (name?.includes("\0")) throw unknownPipeline(name, channel);
+    const receiver = name ?? (await this.onlyReceiver(channel as Signal));
+    return this.budget.lend((share) => read(share).then((block) => this.store(receiver, channel, block)));
   }
 
   /** It does not hold on to the block, whose arrays every garbage collection would copy until the commit. */

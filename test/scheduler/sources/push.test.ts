@@ -188,25 +188,34 @@ test("senders are checked as the API's callers are, and the ingest token can onl
   await pipeline.hasRows("toInt32(id)", [[0], [5], [6]]);
 });
 
-test("a worker with too many bytes in flight answers 429, and one whose store is down 503", async (context) => {
+test("a worker with too many bytes in flight answers 429 until stalled senders leave or are refused, and one whose store is down 503", async (context) => {
   needsPostgres(context);
   const postgres = await startPostgres();
   onTestFinished(() => postgres.stop());
   const pipeline = await httpPipeline(context, { postgresUrl: postgres.url });
   const server = await servePush(pipeline, pipeline.file());
   const spaces = Buffer.alloc(16 * MIB, " ");
-  const stalled = range(8).map(() => request(`${server.url}/ingest/events`, { method: "POST" }).on("error", () => {}));
-  await Promise.all(stalled.map((sent) => new Promise((resolve) => sent.write(spaces, resolve))));
-  await sleep(1000);
-  await until(async () => expect((await server.post(" ")).status).toBe(429));
-  for (const sent of stalled) sent.destroy();
+  const open = () => request(`${server.url}/ingest/events`, { method: "POST" }).on("error", () => {});
+  async function stall(senders) {
+    await Promise.all(senders.map((sent) => new Promise((resolve) => sent.write(spaces, resolve))));
+    await sleep(1000);
+    await until(async () => expect((await server.post(" ")).status).toBe(429));
+  }
+  const [leaving, staying] = [range(8).map(open), range(8).map(open)];
+  await stall(leaving);
+  for (const sent of leaving) sent.destroy();
+  await until(async () => expect((await server.post('{"id":0}')).status).toBe(200));
+  const firstAnswer = Promise.any(staying.map((sent) => once(sent, "response")));
+  await stall(staying);
   await until(async () => expect((await server.post('{"id":1}')).status).toBe(200));
+  expect((await firstAnswer)[0]).toMatchObject({ statusCode: 503, headers: { "retry-after": "1" } });
+  for (const sent of staying) sent.destroy();
 
   await postgres.kill();
   expect(await server.post('{"id":2}')).toMatchObject({ status: 503, headers: { "retry-after": "1" } });
   await postgres.restart();
   await until(async () => expect((await server.post('{"id":3}')).status).toBe(200));
-  await pipeline.hasRows("toInt32(id)", [[1], [3]]);
+  await pipeline.hasRows("toInt32(id)", [[0], [1], [3]]);
 });
 
 test.for([

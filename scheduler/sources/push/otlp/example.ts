@@ -32,4 +32,4 @@ const REQUESTS: Record<Signal, object> = {
 
 /** A record to preview while none is queued. */
 export const exampleRecord = (signal: Signal) =>
-  flatten(signal, "json", Buffer.from(JSON.stringify(REQUESTS[signal])), () => {}).bytes.toString();
+  flatten(signal, "json", Buffer.from(JSON.stringify(REQUESTS[signal])), { hold() {} }).bytes.toString();

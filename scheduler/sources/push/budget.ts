@@ -1,0 +1,46 @@
+import { HttpError } from "../../errors.ts";
+
+const HELD_BYTES_MAX = 128 * 2 ** 20;
+const SILENCE_MS_MAX = 10_000;
+
+/** One request's part of a worker's memory. */
+export interface Share {
+  /** Counts bytes that the request keeps, and refuses it if there is no room for them. */
+  hold(bytes: number): void;
+  /** Set by whoever waits for the sender, to stop waiting. */
+  onEviction?(error: HttpError): void;
+}
+
+/** Bounds the bytes of the requests in flight. A sender that has fallen silent keeps its share until another needs it. */
+export class Budget {
+  private heldBytes = 0;
+  private readonly heardAtMs = new Map<Share, number>();
+
+  async lend<Result>(use: (share: Share) => Promise<Result>): Promise<Result> {
+    let ownBytes = 0;
+    const share: Share = {
+      hold: (bytes) => {
+        this.heardAtMs.set(share, performance.now());
+        if (this.heldBytes + bytes > HELD_BYTES_MAX) {
+          this.evictSilent();
+          throw new HttpError(429, "Too many requests are waiting to be stored.");
+        }
+        this.heldBytes += bytes;
+        ownBytes += bytes;
+      },
+    };
+    try {
+      return await use(share);
+    } finally {
+      this.heldBytes -= ownBytes;
+      this.heardAtMs.delete(share);
+    }
+  }
+
+  private evictSilent(): void {
+    const nowMs = performance.now();
+    for (const [share, atMs] of this.heardAtMs)
+      if (nowMs - atMs >= SILENCE_MS_MAX)
+        share.onEviction?.(new HttpError(503, "The request stalled, and others needed its memory."));
+  }
+}
