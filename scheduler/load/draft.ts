@@ -32,7 +32,9 @@ export class Draft {
   private sourceBytes = 0;
   private deadBytes = 0;
   private joinedCount = 0;
-  private readonly tallies: Tally[] = [];
+  private readonly tallied: Counts[] = [];
+  /** Only the last is kept, since each holds on to its joined records. */
+  private lastTally: Tally | undefined;
   private readonly slices: Slice[] = [];
 
   /** With `isRepeat`, the intent is from the store, and any part of the batch may have landed. */
@@ -67,16 +69,16 @@ export class Draft {
   /** `counts` are of the records that it was given, and these of the records that the sources have read. */
   get outcome(): Counts {
     const own = { ...this.counts, read: this.counts.read - this.joinedCount };
-    return { ...sumCounts(own, ...this.tallies.map(({ counts }) => counts)), waiting: 0 };
+    return { ...sumCounts(own, ...this.tallied), waiting: 0 };
   }
 
   /** Unknown unless a join has told. */
   get waiting(): number | undefined {
-    return this.tallies.at(-1)?.counts.waiting;
+    return this.lastTally?.counts.waiting;
   }
 
   async makeReplayable(): Promise<void> {
-    await this.tallies.at(-1)?.store?.();
+    await this.lastTally?.store?.();
   }
 
   /** Completes the intent. */
@@ -118,7 +120,8 @@ export class Draft {
     this.sourceBytes += bytes;
     if (this.keepsRecords || !(origin?.rangeOf || origin?.isVolatile)) this.slices.push({ chunk, from, to });
     if (chunk.isJoined) this.joinedCount += to - from;
-    if (tally) this.tallies.push(tally);
+    if (tally) this.tallied.push(tally.counts);
+    this.lastTally = tally ?? this.lastTally;
     for (const letter of tally?.deadLetters ?? []) this.addDeadLetter(letter);
     if (this.isRepeat) return;
     if (origin) this.positions.set(origin.source, () => origin.positionAt(to));

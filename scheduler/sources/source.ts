@@ -54,7 +54,7 @@ export interface Tally {
   counts: Counts;
   deadLetters: DeadLetter[];
   replayedIds: number[];
-  /** Makes it and the chunks that follow it durable, which they must be before a batch counts on them. */
+  /** Makes it and the chunks that follow it durable, for a batch that ends in them. The tallies before it need no call. */
   store?(): Promise<void> | undefined;
 }
 

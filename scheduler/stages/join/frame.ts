@@ -18,6 +18,8 @@ export const enum Frame {
   Earlier = 56,
   /** In memory, the naming under which a right frame has its fields, ready to be copied, in place of meta. Zero if it has not. */
   Naming = Earlier,
+  /** On the way out, how many of the record's first bytes are those of a left record of the same round. */
+  Omitted = Earlier,
   /** Its meta follows it. */
   Record = 60,
 }
@@ -43,6 +45,8 @@ export const setRole = (view: DataView, at: number, role: Role) => view.setInt32
 export const timeOf = (view: DataView, at: number) => view.getFloat64(at + Frame.Time, true);
 export const clockOf = (view: DataView, at: number) => view.getFloat64(at + Frame.Clock, true);
 export const idOf = (view: DataView, at: number) => view.getFloat64(at + Frame.Id, true);
+export const offsetOf = (view: DataView, at: number) => view.getFloat64(at + Frame.Offset, true);
+export const partitionOf = (view: DataView, at: number) => view.getInt32(at + Frame.Partition, true);
 export const recordEndOf = (view: DataView, at: number) =>
   at + Frame.Record + view.getInt32(at + Frame.RecordSize, true);
 export const endOf = (view: DataView, at: number) => recordEndOf(view, at) + view.getInt32(at + Frame.MetaSize, true);

@@ -78,7 +78,7 @@ export class JoinSource implements Source {
   private async openStore(): Promise<JoinStore> {
     const home = await (this.options.home as NonNullable<SourceOptions["home"]>)();
     const state = await StateTable.open(home.server, home.tableFor("join"));
-    return { home, state, outbox: await Outbox.open(home.server, home.tableFor("outbox")) };
+    return { home, state, outbox: await Outbox.open(home.server, home.tableFor("outbox"), this.sides[Hand.Left]) };
   }
 
   private get store(): Promise<JoinStore> {
@@ -143,11 +143,12 @@ export class JoinSource implements Source {
     });
   }
 
-  private tallyChunk({ id, tally }: Segment, position?: JoinPosition): Chunk {
+  private tallyChunk(segment: Segment, position?: JoinPosition): Chunk {
+    const { id, tally } = segment;
     const { name } = this.source;
     const origin = { source: name, positionAt: () => position, rangeOf: (): JoinRange => [id] };
     return Object.assign(new BlockChunk(NO_RECORDS, { stream: name, timeMs: 0, origin, placeOf: () => name }), {
-      tally: { ...tally, store: () => this.segmenter?.flush() },
+      tally: { ...tally, store: () => this.segmenter?.flush(segment) },
     });
   }
 

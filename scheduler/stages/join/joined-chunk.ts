@@ -1,7 +1,7 @@
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { JsonInput } from "../../../connector/engine/records/json-input.ts";
 import type { Chunk, Origin } from "../../sources/source.ts";
-import { copyMeta, endOf, Frame, recordEndOf, timeOf } from "./frame.ts";
+import { copyMeta, endOf, Frame, offsetOf, partitionOf, recordEndOf, timeOf } from "./frame.ts";
 
 const BYTES_MAX = 2 ** 19;
 
@@ -48,8 +48,8 @@ export class JoinedChunk implements Chunk {
     const frame = this.starts[index] - Frame.Record;
     return {
       topic: this.topic,
-      partition: view.getInt32(frame + Frame.Partition, true),
-      offset: view.getFloat64(frame + Frame.Offset, true),
+      partition: partitionOf(view, frame),
+      offset: offsetOf(view, frame),
       timestamp: this.timesMs[index],
     };
   }

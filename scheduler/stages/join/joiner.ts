@@ -97,11 +97,13 @@ export class Joiner {
   }
 
   private giveUp(view: DataView, left: number): void {
-    const { counts } = this;
+    const { counts, out } = this;
     if (this.config.type === "inner") counts.expired++;
     else {
       counts.unmatched = (counts.unmatched ?? 0) + 1;
-      copyFrame(view, left, this.out);
+      const frame = out.length;
+      copyFrame(view, left, out);
+      out.view.setInt32(frame + Frame.Omitted, 0, true);
     }
   }
 
@@ -110,11 +112,14 @@ export class Joiner {
     const frame = out.length;
     out.copyRange(view, left, recordEndOf(view, left) - 1);
     const start = out.length;
+    // One that has waited may have left its topic since.
+    const hasWaited = input !== this.held;
+    out.view.setInt32(frame + Frame.Omitted, hasWaited ? 0 : start - frame - Frame.Record, true);
     if (input.view.getInt32(right + Frame.Naming, true) === this.rightFields.naming)
       out.copy(input.view, recordEndOf(input.view, right), endOf(input.view, right));
     else {
       this.rightFields.write(input, right, out);
-      if (input === this.held) this.memory.keepFields(right, this.rightFields.naming, out, start);
+      if (!hasWaited) this.memory.keepFields(right, this.rightFields.naming, out, start);
     }
     out.byte(Char.CloseBrace);
     out.view.setInt32(frame + Frame.RecordSize, out.length - frame - Frame.Record, true);

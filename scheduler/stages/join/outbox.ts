@@ -4,8 +4,10 @@ import type { ClickHouse } from "../../../connector/engine/clickhouse/client.ts"
 import type { TableName } from "../../../connector/engine/clickhouse/sql.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { SourceGapError } from "../../errors.ts";
+import type { KafkaSource } from "../../sources/kafka/kafka-source.ts";
 import type { Tally } from "../../sources/source.ts";
 import { readerOf } from "../../sources/spool.ts";
+import { abridge, type LeftTopic, restore } from "./abridged.ts";
 import { JoinTable } from "./join-table.ts";
 
 /** Segments are numbered in order. One that was not committed is made again, under a higher attempt. */
@@ -18,13 +20,15 @@ export interface Segment {
   joined: Buffer;
   /** The frames of its round that it had no room for. */
   rest: Buffer;
+  /** If it is set, the joined records are stored abridged. */
+  leftTopic?: LeftTopic;
 }
 
 const BYTES_KEYS = new Set(["bytes", "meta"]);
 const SIZE_BYTES = 5;
 
 /** A row has several segments in one string: of each its number, and its tally, joined records and rest after their sizes. */
-export function addToRow({ id, tally, joined, rest }: Segment, row: ByteWriter): void {
+export function addToRow({ id, tally, joined, rest, leftTopic }: Segment, row: ByteWriter): void {
   const deadLetters = tally.deadLetters.map(({ bytes, meta, ...letter }) => ({
     ...letter,
     bytes: bytes?.toString("base64"),
@@ -32,10 +36,14 @@ export function addToRow({ id, tally, joined, rest }: Segment, row: ByteWriter):
   }));
   if (row.length === 0) row.openCount(2 ** 31);
   row.int64(id[0]);
-  for (const part of [Buffer.from(JSON.stringify({ ...tally, deadLetters })), joined, rest]) {
-    row.int32(part.length);
-    row.copyBytes(part);
-  }
+  const addPart = (write: () => void) => {
+    const at = row.claim(4);
+    write();
+    row.view.setInt32(at, row.length - at - 4, true);
+  };
+  addPart(() => row.text(JSON.stringify({ ...tally, deadLetters, leftTopic })));
+  addPart(() => (leftTopic ? abridge(joined, row) : row.copyBytes(joined)));
+  addPart(() => row.copyBytes(rest));
 }
 
 function segmentsIn(bytes: Buffer, attempt: number): Segment[] {
@@ -44,10 +52,10 @@ function segmentsIn(bytes: Buffer, attempt: number): Segment[] {
   while (hasMore()) {
     const id: SegmentId = [Number(take(8).readBigUInt64LE()), attempt];
     const [note, joined, rest] = [0, 1, 2].map(() => take(take(4).readUInt32LE()));
-    const tally = JSON.parse(note.toString(), (key, value) =>
+    const { leftTopic, ...tally } = JSON.parse(note.toString(), (key, value) =>
       BYTES_KEYS.has(key) ? Buffer.from(value, "base64") : value,
     );
-    segments.push({ id, tally, joined, rest });
+    segments.push({ id, tally, joined, rest, leftTopic });
   }
   return segments;
 }
@@ -56,10 +64,13 @@ function segmentsIn(bytes: Buffer, attempt: number): Segment[] {
 export class Outbox {
   private lastRead: Segment[] = [];
 
-  private constructor(private readonly table: JoinTable) {}
+  private constructor(
+    private readonly table: JoinTable,
+    private readonly left: KafkaSource,
+  ) {}
 
-  static async open(server: ClickHouse, table: TableName): Promise<Outbox> {
-    return new Outbox(await JoinTable.open(server, table, { segments: "String" }, true));
+  static async open(server: ClickHouse, table: TableName, left: KafkaSource): Promise<Outbox> {
+    return new Outbox(await JoinTable.open(server, table, { segments: "String" }, true), left);
   }
 
   /** A row is filed under its last segment. */
@@ -70,17 +81,29 @@ export class Outbox {
   }
 
   async read(id: SegmentId): Promise<Segment> {
+    const segment = await this.find(id);
+    if (segment.leftTopic) segment.joined = await restore(segment.joined, segment.leftTopic, this.left);
+    segment.leftTopic = undefined;
+    return segment;
+  }
+
+  /** Its whole copy, if it has one. That of a later segment may be filed before its own row. */
+  private async find(id: SegmentId): Promise<Segment> {
     const { name, site } = this.table;
-    const find = () => this.lastRead.find((segment) => isDeepStrictEqual(segment.id, id));
     const from = `FROM ${name} WHERE attempt = ${id[1]} AND segment`;
-    const sql = `SELECT segments ${from} = (SELECT min(segment) ${from} >= ${id[0]}) LIMIT 1 FORMAT RawBLOB`;
-    if (!find())
-      this.lastRead = segmentsIn(await site.server.retrying(async () => buffer(await site.server.read(sql))), id[1]);
-    const segment = find();
-    if (segment) return segment;
-    throw new SourceGapError(
-      `Joined records that were not loaded yet are gone from ${name}. To go on without them: scheduler seek NAME --to available`,
-    );
+    const copies = () => this.lastRead.filter((segment) => isDeepStrictEqual(segment.id, id));
+    for (let first = id[0]; copies().length === 0; ) {
+      const sql = `SELECT segments ${from} = (SELECT minOrNull(segment) ${from} >= ${first}) FORMAT RawBLOB`;
+      const rows = await site.server.retrying(async () => buffer(await site.server.read(sql)));
+      // An abridged copy of an earlier segment would hide its whole one.
+      this.lastRead = segmentsIn(rows, id[1]).filter((segment) => segment.id[0] >= id[0]);
+      if (this.lastRead.length === 0)
+        throw new SourceGapError(
+          `Joined records that were not loaded yet are gone from ${name}. To go on without them: scheduler seek NAME --to available`,
+        );
+      first = this.lastRead.reduce((last, { id }) => Math.max(last, id[0]), first) + 1;
+    }
+    return copies().find(({ leftTopic }) => !leftTopic) ?? copies()[0];
   }
 
   async dropUpTo(segment: number): Promise<void> {

@@ -2,10 +2,12 @@ import type { DedupWindow } from "../../../connector/engine/dedup/window.ts";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { RowBatch } from "../../../connector/engine/records/row-batch.ts";
 import { noCountsWith } from "../../counts.ts";
-import { KafkaChunk } from "../../sources/kafka/kafka-chunk.ts";
+import { KafkaChunk, type KafkaPosition } from "../../sources/kafka/kafka-chunk.ts";
 import { type KeptChunk, keepRecord } from "../../sources/kept-chunk.ts";
+import type { Chunk } from "../../sources/source.ts";
 import type { DeadLetter } from "../../store/dead-letters.ts";
 import { FILTERED } from "../staged-reader.ts";
+import type { LeftTopic } from "./abridged.ts";
 import { Frame, Role, setRole } from "./frame.ts";
 import type { Side } from "./side.ts";
 
@@ -28,6 +30,9 @@ export class Round {
   clockMs = 0;
   /** How far its last frame moves the clock. */
   closingMs = 0;
+  /** Set if its left records can be read again as they are. */
+  leftTopic: LeftTopic | undefined;
+  private lastLefts: Chunk | undefined;
   private readBytes = 0;
   /** Of the records since the last frame. */
   private passedClockMs = 0;
@@ -66,6 +71,7 @@ export class Round {
     } else {
       this.stamp(frame, chunk, index);
       if (hand === Hand.Right) counts.right_records++;
+      else this.lastLefts = chunk;
       const batch = this.claims[hand];
       if (!batch) return;
       if (!side.writeClaim(batch.claims, chunk.timesMs[index])) counts.keyless++;
@@ -85,11 +91,13 @@ export class Round {
 
   /** Ends it with a frame that only moves the clock. */
   close(clockMs: number, positions: unknown[]): this {
-    const { frames } = this;
+    const { frames, lastLefts } = this;
     this.closingMs = Math.max(clockMs, this.passedClockMs);
     frames.zeros(Frame.Record);
     frames.view.setFloat64(frames.length - Frame.Record + Frame.Clock, this.closingMs, true);
     this.positions = positions;
+    if (lastLefts?.origin?.rangeOf && !lastLefts.originals)
+      this.leftTopic = { topicId: (positions[Hand.Left] as KafkaPosition).topicId };
     return this;
   }
 

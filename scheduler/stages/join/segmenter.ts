@@ -84,8 +84,8 @@ export class Segmenter {
     await this.recall?.loadWhole(this.position);
   }
 
-  async flush(): Promise<void> {
-    await this.journal?.flush();
+  async flush(endsIn?: Segment): Promise<void> {
+    await this.journal?.flush(endsIn);
   }
 
   newRound(): Round {
@@ -135,7 +135,9 @@ export class Segmenter {
         replayedIds,
       },
       joined,
-      rest: all.subarray(takenBytes),
+      // The next round writes over these frames, and a batch may store the segment later.
+      rest: Buffer.from(all.subarray(takenBytes)),
+      leftTopic: joined.length > 0 ? round.leftTopic : undefined,
     };
     this.position = {
       ...{ ...position, ...joiner.standing, id: segment.id, sides: round.positions, leftNames: [...this.leftNames] },

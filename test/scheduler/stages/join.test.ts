@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, inject, onTestFinished, test } from "vitest";
 import { startKafka } from "../../../dist/tools/servers.js";
 import { until } from "../../support/connector.ts";
 import { needsKafka } from "../../support/kafka.ts";
 import { range } from "../../support/messages.ts";
+import { startProxy } from "../../support/proxy.ts";
 import { counts, joinPipeline } from "../../support/scheduler.ts";
 
 const HOUR_MS = 3_600_000;
@@ -149,6 +150,40 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
     [],
   ]);
 });
+
+test.for(["committed", "all"])(
+  "a batch in flight needs only the left records that are not committed, when Kafka has lost %s",
+  async (lost, context) => {
+    const { left, right, start, file, run, ask, refusal, rows, give } = await joinPipeline(context, {
+      topics: { left: { partitions: 2 } },
+      destination: { batch: { max_rows: 25, max_delay: "1h" }, columns: [{ name: "key", from: "_kafka.key" }] },
+    });
+    await give("(n Int32, key String, pad String, role String) ENGINE = MergeTree ORDER BY n");
+    await right.send([{ id: 1, role: "a" }]);
+    const padOf = (n) => `{${n}}`.padEnd(30_000, "x");
+    const messageOf = (n) => `${["", " ", "\ufeff"][n % 3]}${JSON.stringify({ id: 1, n, pad: padOf(n) })}\n`;
+    await left.sendMessages(range(60).map((n) => ({ key: `k${n}`, value: messageOf(n), partition: n % 2 })));
+    let batches = 0;
+    const { port } = await startProxy(inject("connection"), (call) =>
+      /^INSERT INTO \S+\.`?events/.test(call.sql) && ++batches === 2 ? void killed.kill() : call.forward(),
+    );
+    const killed = start(["run", file({ clickhouse: { port } })]);
+    expect((await killed.exited()).code, killed.stderr).toBe(null);
+
+    const committed = (await ask("status", "events")).offsets.left;
+    const ends = lost === "all" ? [30, 30] : committed;
+    const partitions = ends.map((offset, partition) => ({ partition, offset: String(offset) }));
+    await left.admin.deleteTopicRecords({ topic: left.name, partitions });
+    if (lost === "all") {
+      expect(await refusal("run", file())).toMatch(/--to available/);
+      await ask("seek", "events", "--to", "available");
+    }
+    await run();
+    const kept = range(60).filter((n) => lost !== "all" || n >> 1 < committed[n % 2]);
+    expect(kept.length).toBeGreaterThanOrEqual(25);
+    expect(await rows("*")).toEqual(kept.map((n) => [n, `k${n}`, padOf(n), "a"]));
+  },
+);
 
 test("state that is lost, or a key that is changed, stops the join and names the cure", async (context) => {
   const { left, right, run, refusal, file, sql, database, tables, ask } = await joinPipeline(context);
