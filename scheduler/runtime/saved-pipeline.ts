@@ -184,15 +184,11 @@ export async function loadFormerPipeline(
     },
     environment,
   });
-  return {
-    ...former,
-    destination: { ...former.destination, clickhouse: current.destination.clickhouse },
-    sources: former.sources.map((source) => {
-      const now = kafkaNow(source.name);
-      if (source.kafka?.registry && now?.registry) source.kafka.registry = now.registry;
-      return source.kafka && now
-        ? { ...source, kafka: { ...source.kafka, brokers: now.brokers, sasl: now.sasl, tls: now.tls } }
-        : source;
-    }),
-  };
+  for (const { name, kafka } of listedSources(former)) {
+    const now = kafkaNow(name);
+    if (!kafka || !now) continue;
+    if (kafka.registry && now.registry) kafka.registry = now.registry;
+    Object.assign(kafka, { brokers: now.brokers, sasl: now.sasl, tls: now.tls });
+  }
+  return { ...former, destination: { ...former.destination, clickhouse: current.destination.clickhouse } };
 }
