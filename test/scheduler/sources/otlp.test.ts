@@ -266,7 +266,7 @@ test("a gRPC call whose message never comes is ended", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldAdvanceTime: true });
   onTestFinished(() => vi.useRealTimers());
   const accept = (_name, _signal, read) => {
-    const reading = read(() => {});
+    const reading = read({ hold() {} });
     vi.advanceTimersByTime(300_000);
     return reading;
   };
