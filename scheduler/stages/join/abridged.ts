@@ -1,12 +1,12 @@
 // Most of a joined record's bytes are its left one's, which Kafka still has. The outbox is spared those.
-import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import { ByteWriter, viewOf } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import { SourceGapError } from "../../errors.ts";
 import type { KafkaChunk, KafkaRange } from "../../sources/kafka/kafka-chunk.ts";
 import type { KafkaSource } from "../../sources/kafka/kafka-source.ts";
 import { FAR_FUTURE_MS } from "../../sources/kafka/partition-reader.ts";
 import { bytesAt } from "../../sources/kept-chunk.ts";
-import { copyMeta, endOf, Frame, offsetOf, partitionOf, recordEndOf, timeOf, viewOf } from "./frame.ts";
+import { copyMeta, endOf, Frame, offsetOf, partitionOf, recordEndOf, timeOf } from "./frame.ts";
 
 /** Where left records can be read again. */
 export type LeftTopic = Pick<KafkaRange, "topicId">;

@@ -19,7 +19,7 @@ import { Round } from "./round.ts";
 import { Side } from "./side.ts";
 
 /** Small enough that a record stays in the cache from its topic to its row. */
-const ROUND_BYTES = 2 ** 18;
+const ROUND_BYTES = 2 ** 19;
 /** Past the budget, each round asks ClickHouse. */
 const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;

@@ -28,7 +28,7 @@ const REQUESTS: Record<Signal, object> = {
 };
 
 function check(signal: Signal, encoding: Encoding, body: Buffer): void {
-  for (const text of textsOf(flatten(signal, encoding, body, () => {}))) JSON.parse(text);
+  for (const text of textsOf(flatten(signal, encoding, body, { hold() {} }))) JSON.parse(text);
 }
 
 /** The first byte picks the signal. */
