@@ -1,5 +1,6 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
+import { randomFrom } from "../tools/seeded.ts";
 
 export type FieldKind = "id" | "integer" | "number" | "boolean" | "timestamp" | "word" | "text" | "object" | "array";
 
@@ -75,11 +76,7 @@ const STATE_EVERY = 10_000;
 
 /** Makes a shape's records, in order. Every sixth has the id of one of the last thousand. The same seed gives the same. */
 export function recordMaker(shape: Shape, seed: number): (index: number) => object {
-  let state = seed;
-  const below = (limit: number) => {
-    state = (state * 48_271) % 2_147_483_647;
-    return state % limit;
-  };
+  const below = randomFrom(seed);
   const words = Array.from({ length: 5000 }, () => below(36 ** (3 + below(4))).toString(36));
   const word = () => words[below(words.length)];
   const text = () => Array.from({ length: 5 + below(7) }, word).join(" ");

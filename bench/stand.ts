@@ -27,13 +27,13 @@ const TYPES: Partial<Record<FieldKind, string>> = {
 export const columnsOf = ({ fields }: Shape) =>
   fields.map(([name, kind]) => `${name} ${TYPES[kind] ?? "String"}`).join(", ");
 
-export function startScheduler(args: string[], environment: object) {
+export function startScheduler(args: string[], environment: object, logFd?: number) {
   const child = spawn(process.execPath, [fileURLToPath(new URL(SCHEDULER, import.meta.url)), ...args], {
     env: { ...process.env, ...environment },
-    stdio: "ignore",
+    stdio: ["ignore", "ignore", logFd ?? "ignore"],
   });
   const exited = once(child, "exit");
-  return { child, stop: () => child.kill("SIGTERM") && exited };
+  return { child, exited, stop: () => child.kill("SIGTERM") && exited };
 }
 
 export async function openClickHouse() {

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, inject, onTestFinished, vi } from "vitest";
-import { sqlOn } from "./server.ts";
+import { sqlOn } from "../../dist/tools/clickhouse.js";
 
 export const CONNECTOR = fileURLToPath(new URL("../../dist/bin/connector.js", import.meta.url));
 

@@ -53,11 +53,4 @@ export const settings = (options) => ({ streams: [{ name: "events", ...options }
 
 export const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index);
 
-/** Whole numbers below a limit, the same for each seed. */
-export function seeded(seed) {
-  let value = seed * 7919 + 1;
-  return (limit) => {
-    value = (value * 48_271) % 2_147_483_647;
-    return value % limit;
-  };
-}
+export { seeded } from "../../tools/seeded.ts";

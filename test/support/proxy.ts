@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { createServer as createSecureServer } from "node:https";
-import { connect, createServer as createTcpServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { Relay } from "../../tools/relay.ts";
 
 export async function listen(server) {
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -54,26 +54,11 @@ export async function startProxy(connection, handle = (call) => call.forward(), 
   return { port, calls };
 }
 
-/** Relays a TCP server's bytes. `watch` sees what a client sends, and may return a function to hear the next reply. Either cuts the connection by returning "cut". */
+/** Relays a TCP server's bytes, which `watch` sees. Returns its port. */
 export async function startRelay(port, watch) {
-  const relay = createTcpServer((client) => {
-    const server = connect(port, "127.0.0.1").setNoDelay();
-    const cut = () => [client, server].map((socket) => socket.destroy());
-    let onReply = null;
-    client.setNoDelay().on("data", (bytes) => {
-      onReply = watch(bytes.toString("latin1"));
-      if (onReply === "cut") cut();
-      else server.write(bytes);
-    });
-    server.on("data", (bytes) => {
-      const verdict = typeof onReply === "function" ? onReply() : undefined;
-      onReply = null;
-      if (verdict === "cut") cut();
-      else client.write(bytes);
-    });
-    for (const socket of [client, server]) socket.on("error", cut).on("close", cut);
-  });
-  return listen(relay);
+  const relay = Object.assign(await Relay.to(port), { watch });
+  onTestFinished(() => relay.close());
+  return relay.port;
 }
 
 export const isChange = (sql) => /^(CREATE|ALTER|DROP|EXCHANGE|RENAME|INSERT.*SELECT)/s.test(sql);

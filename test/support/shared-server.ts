@@ -1,5 +1,5 @@
+import { startServer } from "../../dist/tools/clickhouse.js";
 import { findProgram, startKafka, startPostgres } from "../../dist/tools/servers.js";
-import { startServer } from "./server.ts";
 
 const user = (name, grants, profile = "default") => `<${name}>
   <password>${name}-secret</password><profile>${profile}</profile><networks><ip>127.0.0.1</ip></networks>

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject, onTestFinished, test } from "vitest";
+import { startServer } from "../../../dist/tools/clickhouse.js";
 import { startKafka, startPostgres } from "../../../dist/tools/servers.js";
 import { until } from "../../support/connector.ts";
 import { needsKafka } from "../../support/kafka.ts";
 import { range, seeded } from "../../support/messages.ts";
 import { startProxy, startRelay } from "../../support/proxy.ts";
 import { counts, kafkaPipeline, needsPostgres } from "../../support/scheduler.ts";
-import { startServer } from "../../support/server.ts";
 
 const SEED = Number(process.env.WEIR_TEST_SEED ?? 1);
 const OUTAGE_MS = Number(process.env.WEIR_TEST_OUTAGE_SECONDS ?? 12) * 1000;

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, inject, test } from "vitest";
+import { sqlOn } from "../../../../dist/tools/clickhouse.js";
 import { scratchDirectory, until } from "../../../support/connector.ts";
-import { sqlOn } from "../../../support/server.ts";
 
 test("the embedded server dies with a parent that is killed", async () => {
   const module = new URL("../../../../dist/connector/engine/clickhouse/embedded.js", import.meta.url);

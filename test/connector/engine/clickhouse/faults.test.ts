@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject, onTestFinished, test } from "vitest";
+import { startServer } from "../../../../dist/tools/clickhouse.js";
 import { destination } from "../../../support/connector.ts";
 import {
   dedupeStream,
@@ -13,7 +14,6 @@ import {
   stream,
 } from "../../../support/messages.ts";
 import { isChange, startProxy } from "../../../support/proxy.ts";
-import { startServer } from "../../../support/server.ts";
 
 const events = stream({ id: INTEGER });
 const lines = (ids, every = 100) =>

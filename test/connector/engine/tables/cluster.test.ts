@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { freePort } from "../../../../connector/engine/clickhouse/embedded.ts";
+import { startServer } from "../../../../dist/tools/clickhouse.js";
 import { destination } from "../../../support/connector.ts";
 import {
   dedupeStream,
@@ -13,7 +14,6 @@ import {
   stream,
 } from "../../../support/messages.ts";
 import { isChange, startProxy } from "../../../support/proxy.ts";
-import { startServer } from "../../../support/server.ts";
 
 let shards = [];
 

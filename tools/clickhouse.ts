@@ -1,12 +1,15 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-// The built file, because it forks a script that lies beside it.
-import { startEmbeddedClickHouse } from "../../dist/connector/engine/clickhouse/embedded.js";
+import {
+  type EmbeddedClickHouse,
+  type EmbeddedOptions,
+  startEmbeddedClickHouse,
+} from "../connector/engine/clickhouse/embedded.ts";
 
 /** Runs SQL and returns its rows. Integers of 64 bits or more and decimals come as strings, and times in UTC. */
-export function sqlOn({ host, port, username, password }) {
-  return async (query) => {
+export function sqlOn({ host, port, username, password }: EmbeddedClickHouse["connection"]) {
+  return async <Row = Record<string, unknown>>(query: string): Promise<Row[]> => {
     const settings = new URLSearchParams({
       default_format: "JSONEachRow",
       output_format_json_quote_64bit_integers: "1",
@@ -27,8 +30,8 @@ export function sqlOn({ host, port, username, password }) {
   };
 }
 
-/** A server of a test's own, which it may kill and start again with the same ports and data. */
-export async function startServer(options = {}) {
+/** A server that can be killed, and started again with the same ports and data. */
+export async function startServer(options: Partial<EmbeddedOptions> = {}) {
   const directory = await mkdtemp(join(tmpdir(), "weir-test-"));
   let running = await startEmbeddedClickHouse({ directory, ...options });
   const { connection } = running;

@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Counts } from "../../scheduler/counts.ts";
+import type { History } from "./events.ts";
+import { DATABASE, type Model, SUBJECTS, type Subject } from "./pipelines.ts";
+import type { Rig } from "./rig.ts";
+
+/** A pipeline that has not caught up by then has hung. */
+const SETTLE_MS_MAX = 120_000;
+const EXAMPLES_MAX = 5;
+const COUNTED = [
+  ...["read", "written", "duplicates", "filtered", "dead_letters", "waiting", "expired"],
+  ...["right_records", "unverified_batches"],
+] as (keyof Counts)[];
+
+export interface Comparison {
+  name: string;
+  rows: number;
+  lost: number;
+  /** Copies too many, and rows that the model does not have at all. */
+  doubled: number;
+  problems: string[];
+}
+
+interface Status {
+  name: string;
+  counts: Counts;
+  dead_letters_kept: number;
+}
+
+const textOf = (row: object) =>
+  Object.entries(row)
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => `${name}=${value}`)
+    .sort()
+    .join(" ");
+
+async function compare(rig: Rig, { name, view }: Subject, model: Model, status: Status): Promise<Comparison> {
+  const surplus = new Map<string, number>();
+  const add = (rows: object[], sign: number) => {
+    for (const text of rows.map(textOf)) surplus.set(text, (surplus.get(text) ?? 0) + sign);
+  };
+  add(await rig.clickhouse.sql(`SELECT * FROM ${DATABASE}.\`${view}\``), 1);
+  add(model.rows, -1);
+  const [lost, doubled] = [-1, 1].map((sign) =>
+    [...surplus].flatMap(([text, copies]) => Array<string>(Math.max(0, sign * copies)).fill(text)),
+  );
+  const counted = { ...status.counts, kept: status.dead_letters_kept };
+  const expected = { ...model.counts, kept: model.counts.dead_letters };
+  const problems = [
+    ...lost.slice(0, EXAMPLES_MAX).map((text) => `lost ${text}`),
+    ...doubled.slice(0, EXAMPLES_MAX).map((text) => `doubled ${text}`),
+    ...[...COUNTED, "kept" as const]
+      .filter((count) => (counted[count] ?? 0) !== (expected[count] ?? 0))
+      .map((count) => `counts ${counted[count] ?? 0} as ${count}, not ${expected[count] ?? 0}`),
+  ];
+  if (problems.length > 0) problems.push(`has the status ${JSON.stringify(status)}`);
+  return {
+    ...{ name, rows: model.rows.length, lost: lost.length, doubled: doubled.length },
+    problems: problems.map((problem) => `${name}: ${problem}`),
+  };
+}
+
+/** Call it while nothing is produced. Waits for the pipelines to catch up, and holds each to its model. */
+export async function check(rig: Rig, history: History): Promise<{ settleMs: number; comparisons: Comparison[] }> {
+  const models = SUBJECTS.map(({ model }) => model(history));
+  const startMs = Date.now();
+  let statuses: Status[];
+  const isBehind = ({ counts }: Status, index: number) => counts.read < Number(models[index].counts.read);
+  do {
+    await sleep(1000);
+    const all = await rig.command<Status[]>("list");
+    statuses = SUBJECTS.map((subject) => all.find(({ name }) => name === subject.name) as Status);
+  } while (statuses.some(isBehind) && Date.now() - startMs < SETTLE_MS_MAX);
+  const settleMs = Date.now() - startMs;
+  const comparisons: Comparison[] = [];
+  for (const [index, subject] of SUBJECTS.entries())
+    comparisons.push(await compare(rig, subject, models[index], statuses[index]));
+  return { settleMs, comparisons };
+}
