@@ -131,6 +131,7 @@ export class Session {
       onRetry: () => this.host.meters?.retry(this.row.name, "clickhouse"),
       onSlow: () => void beginWait(this.db, this.lease).catch(() => {}),
       onRecovery: () => void forgetRetries(this.db, this.lease).catch(() => {}),
+      guard: () => this.lease.check(),
       signal: this.lease.ending.signal,
     };
     this.connecting ??= this.host.connect(this.job.pipeline.destination.clickhouse, options);

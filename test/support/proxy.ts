@@ -26,7 +26,12 @@ export async function startProxy(connection, handle = (call) => call.forward(), 
     if (!body) return;
     const inUrl = url.searchParams.has("query");
     const sql = inUrl ? url.searchParams.get("query") : body.toString();
-    const forward = async ({ port = connection.port, sql: newSql = sql, keepBytes = undefined } = {}) => {
+    const forward = async ({
+      port = connection.port,
+      sql: newSql = sql,
+      keepBytes = undefined,
+      beforeLastByte = undefined,
+    } = {}) => {
       if (inUrl) url.searchParams.set("query", newSql);
       const payload = inUrl ? body : Buffer.from(newSql);
       const { "transfer-encoding": _, ...headers } = incoming.headers;
@@ -38,7 +43,9 @@ export async function startProxy(connection, handle = (call) => call.forward(), 
         agent: false,
         headers: { ...headers, "content-length": payload.length },
       });
-      if (keepBytes === undefined) onward.end(payload);
+      if (beforeLastByte)
+        onward.write(payload.subarray(0, -1), () => beforeLastByte().then(() => onward.end(payload.subarray(-1))));
+      else if (keepBytes === undefined) onward.end(payload);
       else onward.write(payload.subarray(0, keepBytes), () => onward.socket.end());
       const [reply] = await once(onward, "response");
       const { "transfer-encoding": _encoding, connection: _connection, ...replyHeaders } = reply.headers;
@@ -54,11 +61,11 @@ export async function startProxy(connection, handle = (call) => call.forward(), 
   return { port, calls };
 }
 
-/** Relays a TCP server's bytes, which `watch` sees. Returns its port. */
-export async function startRelay(port, watch) {
+/** Relays a TCP server's bytes, which `watch` sees. */
+export async function startRelay(port, watch = () => undefined) {
   const relay = Object.assign(await Relay.to(port), { watch });
   onTestFinished(() => relay.close());
-  return relay.port;
+  return relay;
 }
 
 export const isChange = (sql) => /^(CREATE|ALTER|DROP|EXCHANGE|RENAME|INSERT.*SELECT)/s.test(sql);

@@ -30,6 +30,8 @@ export interface ConnectOptions {
   onSlow?(): void;
   /** A request that was slow, or was tried again, has come through. */
   onRecovery?(): void;
+  /** Throws once this process may send nothing more. */
+  guard?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
 }
@@ -41,13 +43,14 @@ interface Upload {
 
 const OLDEST_VERSION = "23.8";
 const SLOW_MS = 5000;
+export const QUERY_BYTES_MAX = 256 * 2 ** 20;
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
   send_progress_in_http_headers: 1,
   http_headers_progress_interval_ms: 20_000,
   max_execution_time: 0,
-  max_query_size: 256 * 2 ** 20,
+  max_query_size: QUERY_BYTES_MAX,
   print_pretty_type_names: 0,
   select_sequential_consistency: 1,
   skip_unavailable_shards: 0,
@@ -86,7 +89,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
-    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery">,
+    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery" | "guard">,
   ) {
     const host = bareHost(connection);
     this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -95,7 +98,7 @@ export class ClickHouse {
       username: connection.username,
       password: connection.password ?? "",
       application: "weir",
-      http_agent: agentFor(connection, route),
+      http_agent: agentFor(connection, route, listener.guard),
       request_timeout: connection.timeouts.request,
       max_response_headers_size: 2 ** 22,
       keep_alive: { eagerly_destroy_stale_sockets: true },
@@ -148,6 +151,10 @@ export class ClickHouse {
 
   isAtLeast(version: string): boolean {
     return this.version.localeCompare(version, "en", { numeric: true }) >= 0;
+  }
+
+  maySet(setting: string): boolean {
+    return this.known.has(setting) && this.known.get(setting) === undefined;
   }
 
   require(version: string, subject: string): void {

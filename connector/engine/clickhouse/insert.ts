@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { RowBatch } from "../records/row-batch.ts";
-import type { ClickHouse, Settings } from "./client.ts";
+import { type ClickHouse, QUERY_BYTES_MAX, type Settings } from "./client.ts";
 import { explain, messageOf } from "./errors.ts";
 import { identifier, identifiers, literal, qualified, type TableName } from "./sql.ts";
 
@@ -13,6 +13,8 @@ export interface InsertTarget {
   format?: RowFormat;
   /** Whether success under a used token means that the rows are there: true unless a token can outlive its part. */
   trustsTokens: boolean;
+  /** Whether an insert takes its lane before its body is whole. One that stalls is then waited for, and cannot land late. */
+  takesLaneEarly?: boolean;
   /** Asks the table which rows of `batch` it has, and drops those from the batch. */
   dropLanded(batch: RowBatch): Promise<void>;
 }
@@ -69,13 +71,17 @@ export function dropLandedById(server: ClickHouse, table: TableName, rowId: stri
 /** One try at storing `batch`, under a new token unless one is given. */
 export function sendRows(
   server: ClickHouse,
-  { table, format = "RowBinaryWithNamesAndTypes" }: Pick<InsertTarget, "table" | "format">,
+  { table, format = "RowBinaryWithNamesAndTypes", takesLaneEarly }: Omit<InsertTarget, "trustsTokens" | "dropLanded">,
   batch: RowBatch,
   token: string = randomUUID(),
 ): Promise<void> {
-  const sql = `INSERT INTO ${qualified(table)} (${identifiers(batch.columns.map(({ name }) => name))}) FORMAT ${format}`;
+  // The server reads `max_query_size` bytes before it starts a query. Its shards and views need the limit raised again.
+  const isEarly = takesLaneEarly && server.maySet("max_query_size");
+  const raising = isEarly ? ` SETTINGS max_query_size = ${QUERY_BYTES_MAX}` : "";
+  const sql = `INSERT INTO ${qualified(table)} (${identifiers(batch.columns.map(({ name }) => name))})${raising} FORMAT ${format}`;
   const body = batch.out.written().subarray(format === "RowBinaryWithDefaults" ? batch.bounds[0] : 0);
-  const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
+  const settings: Settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
+  if (isEarly) settings.max_query_size = Buffer.byteLength(sql) + 1;
   return server.insert(sql, body, { settings, exclusiveTo: table, lane: batch.lane });
 }
 

@@ -3,6 +3,7 @@ import https from "node:https";
 import { isIP, type Socket } from "node:net";
 import { checkServerIdentity } from "node:tls";
 import type { Connection } from "../../../spec/connection.ts";
+import { guardWrites } from "./guard.ts";
 
 /** Where to open sockets: the server itself, or the near end of a tunnel. */
 export interface Route {
@@ -35,7 +36,7 @@ function limitConnectTime(socket: Socket): void {
 }
 
 /** An agent whose sockets follow `route`, while the Host header and the certificate go by the server's own name. */
-export function agentFor(connection: Connection, route: Route): http.Agent {
+export function agentFor(connection: Connection, route: Route, guard?: () => void): http.Agent {
   const host = bareHost(connection);
   const agent =
     connection.protocol === "http"
@@ -51,6 +52,7 @@ export function agentFor(connection: Connection, route: Route): http.Agent {
   agent.createConnection = (options) => {
     const socket = connect({ ...options, host: route.host, port: route.port }) as Socket;
     limitConnectTime(socket);
+    if (guard) guardWrites(socket, guard);
     return socket;
   };
   return agent;

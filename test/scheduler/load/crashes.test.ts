@@ -107,7 +107,7 @@ async function interpose(pipeline, onStep) {
     return after ? void after() : reply;
   });
   const url = new URL(pipeline.environment.DATABASE_URL);
-  url.port = await startRelay(url.port, (text) => {
+  const relay = await startRelay(url.port, (text) => {
     const { before, after } = onStep(text) ?? {};
     const cutAfter = (action) => () => {
       action();
@@ -115,6 +115,7 @@ async function interpose(pipeline, onStep) {
     };
     return before ? cutAfter(before)() : after && cutAfter(after);
   });
+  url.port = relay.port;
   return () => pipeline.start(["run", pipeline.file({ clickhouse: { port } })], { DATABASE_URL: url.href });
 }
 
