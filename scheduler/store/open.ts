@@ -2,6 +2,7 @@ import knex, { type Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { MIGRATIONS } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { sheddingDeadConnections } from "./dead-connections.ts";
 
 const MIGRATIONS_TABLE = "weir_migrations";
 /** "weir" in ASCII. */
@@ -48,7 +49,7 @@ export async function openPostgres(url: string): Promise<Knex> {
       // A frozen worker must not keep its pipeline's row locked.
       idle_in_transaction_session_timeout: 15_000,
     },
-    pool: { min: 0, max: 8 },
+    pool: { min: 0, max: 8, ...sheddingDeadConnections(url) },
   });
   return migrate(db).catch(async (error) => {
     await db.destroy();
