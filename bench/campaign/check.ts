@@ -65,7 +65,9 @@ export async function check(rig: Rig, history: History): Promise<{ settleMs: num
   const models = SUBJECTS.map(({ model }) => model(history));
   const startMs = Date.now();
   let statuses: Status[];
-  const isBehind = ({ counts }: Status, index: number) => counts.read < Number(models[index].counts.read);
+  const isBehind = ({ counts }: Status, index: number) =>
+    // A join counts what it has read before all of its rows are written.
+    (["read", "written"] as const).some((count) => counts[count] < Number(models[index].counts[count]));
   do {
     await sleep(1000);
     const all = await rig.command<Status[]>("list");

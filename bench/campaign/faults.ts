@@ -69,7 +69,9 @@ function networkFaults(to: string, relayOf: (scene: Scene) => Relay, isLocal: bo
       weight: isLocal ? 3 : 1,
       isLocal,
       strike(scene) {
-        for (const link of relayOf(scene).links) link.silence(SERVER_GIVES_UP_MS);
+        // All workers share the relay to Kafka, and the next faults should still find batches to hit.
+        const links = [...relayOf(scene).links].filter((_, index) => isLocal || index % 4 === 0);
+        for (const link of links) link.silence(SERVER_GIVES_UP_MS);
       },
     },
   ];

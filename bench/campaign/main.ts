@@ -38,6 +38,8 @@ function printTables(struck: Striker["struck"], comparisons: Comparison[]): void
 
 const startMs = Date.now();
 const rig = await openRig();
+// Workers and Postgres would outlive this process.
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().finally(() => process.exit(1)));
 const history = new History(seed);
 const producer = new Producer(rig.kafka.directBroker, history);
 const below = seeded(seed + 1);
