@@ -1,11 +1,14 @@
 import { once, setMaxListeners } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { isLoopback } from "../api/access.ts";
 import type { Allowances } from "../api/allowances.ts";
 import { buildApp } from "../api/app.ts";
 import { GrpcPort } from "../api/ingest/grpc-port.ts";
+import { mayPass } from "../errors.ts";
 import type { PipelineFile } from "../pipeline-file.ts";
 import { resolvePipeline } from "../pipeline-file.ts";
 import { watchLags } from "../runtime/lag.ts";
@@ -22,6 +25,22 @@ export interface ServeOptions {
   allowances: Allowances;
 }
 
+const STORE_RETRY_MS = 1000;
+
+/** A worker may start while its store restarts. Says whether that came before the worker was told to stop. */
+async function awaitStore({ host, signal }: Call): Promise<boolean> {
+  for (let attempt = 0; !signal.aborted; attempt++) {
+    try {
+      return Boolean(await host.store());
+    } catch (error) {
+      if (!mayPass((error as Error).cause)) throw error;
+      if (attempt % 30 === 0) host.log.warn(`${messageOf(error)}. It will be tried again.`);
+      await sleep(STORE_RETRY_MS);
+    }
+  }
+  return false;
+}
+
 /** Runs the saved pipelines, with those of `files`, until it is told to stop. */
 export async function serve(call: Call, options: ServeOptions, files: PipelineFile[]): Promise<void> {
   const { host, signal } = call;
@@ -29,7 +48,7 @@ export async function serve(call: Call, options: ServeOptions, files: PipelineFi
   if (!isLoopback(address) && !host.environment.WEIR_API_TOKEN)
     throw new ConfigError(`To listen on ${address}, which other machines may reach, set WEIR_API_TOKEN.`);
   for (const file of files) await host.prepare(resolvePipeline(file).destination.clickhouse);
-  await host.store();
+  if (!(await awaitStore(call))) return;
   setMaxListeners(0, signal);
   const intake = new Intake(host);
   const server = createServer(buildApp(call, allowances, intake)).listen(port, address);

@@ -60,6 +60,7 @@ export class Host {
     this.opening ??= url
       ? openPostgres(url)
       : this.takeDirectory().then(() => openEmbeddedStore(this.directory.at("store")));
+    this.opening.catch(() => (this.opening = undefined));
     return this.opening;
   }
 

@@ -75,7 +75,9 @@ test("a body that is still on its way out when the lease ends is not stored", as
   let hasEnded = false;
   const relay = await startRelay(
     inject("connection").port,
-    (sent) => void (hasEnded ||= sent.includes("query=INSERT")),
+    (sent) => {
+hasEnded ||= sent.includes("query=INSERT");
+},
   );
   const server = await ClickHouse.connect(connectionSchema.parse({ ...inject("connection"), port: relay.port }), {
     graceMs: 0,

@@ -26,3 +26,17 @@ test("a query that waits for a lock keeps its connection", async (context) => {
   expect(await pipeline.ask("list")).toHaveLength(1);
   await locking;
 });
+
+test("`serve` waits for a store that is away when it starts, but not for one that refuses it", async (context) => {
+  const pipeline = await kafkaPipeline(context);
+  const url = new URL(pipeline.environment.DATABASE_URL);
+  const relay = await startRelay(url.port, () => "cut");
+  url.port = relay.port;
+  const serve = (DATABASE_URL) => pipeline.start(["serve", "--port", "0"], { DATABASE_URL });
+  const [patient, stopped] = [serve(url.href), serve(url.href)];
+  for (const worker of [patient, stopped]) await worker.logged(/cannot be opened.*tried again/);
+  expect((await stopped.kill("SIGTERM")).code).toBe(0);
+  relay.watch = () => undefined;
+  await patient.logged(/Serving on/);
+  expect((await serve(`${url.href}_missing`).exited()).code).toBe(1);
+});
