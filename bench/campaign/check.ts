@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Counts } from "../../scheduler/counts.ts";
+import { type Counts, sumCounts } from "../../scheduler/counts.ts";
+import { listOverviews } from "../../scheduler/store/overview.ts";
 import type { History } from "./events.ts";
 import { DATABASE, type Model, SUBJECTS, type Subject } from "./pipelines.ts";
-import type { Rig } from "./rig.ts";
+import { persistently, type Rig } from "./rig.ts";
 
-/** A pipeline that has not caught up by then has hung. */
-const SETTLE_MS_MAX = 120_000;
+/** Longer than Kafka's timeout, a lease and the longest wait between two tries together. */
+const HANG_MS = 60_000;
 const EXAMPLES_MAX = 5;
 const COUNTED = [
   ...["read", "written", "duplicates", "filtered", "dead_letters", "waiting", "expired"],
@@ -60,22 +61,33 @@ async function compare(rig: Rig, { name, view }: Subject, model: Model, status: 
   };
 }
 
+/** Until every pipeline has caught up, or none has moved for a long time. */
+async function settle({ store }: Rig, models: Model[]): Promise<void> {
+  let [last, movedAtMs] = [Number.NaN, Date.now()];
+  for (; Date.now() - movedAtMs < HANG_MS; await sleep(500)) {
+    const overviews = await persistently(() => listOverviews(store));
+    const lacks = SUBJECTS.flatMap((subject, index) => {
+      const counts = sumCounts(overviews.find(({ name }) => name === subject.name)?.counts ?? {});
+      // A join counts what it has read before all of its rows are written.
+      return (["read", "written"] as const).map((count) => Number(models[index].counts[count]) - counts[count]);
+    });
+    const lack = lacks.reduce((sum, one) => sum + Math.max(0, one), 0);
+    if (lack === 0) return;
+    if (lack !== last) [last, movedAtMs] = [lack, Date.now()];
+  }
+}
+
 /** Call it while nothing is produced. Waits for the pipelines to catch up, and holds each to its model. */
 export async function check(rig: Rig, history: History): Promise<{ settleMs: number; comparisons: Comparison[] }> {
   const models = SUBJECTS.map(({ model }) => model(history));
   const startMs = Date.now();
-  let statuses: Status[];
-  const isBehind = ({ counts }: Status, index: number) =>
-    // A join counts what it has read before all of its rows are written.
-    (["read", "written"] as const).some((count) => counts[count] < Number(models[index].counts[count]));
-  do {
-    await sleep(1000);
-    const all = await rig.command<Status[]>("list");
-    statuses = SUBJECTS.map((subject) => all.find(({ name }) => name === subject.name) as Status);
-  } while (statuses.some(isBehind) && Date.now() - startMs < SETTLE_MS_MAX);
+  await settle(rig, models);
   const settleMs = Date.now() - startMs;
+  const statuses = await rig.command<Status[]>("list");
   const comparisons: Comparison[] = [];
-  for (const [index, subject] of SUBJECTS.entries())
-    comparisons.push(await compare(rig, subject, models[index], statuses[index]));
+  for (const [index, subject] of SUBJECTS.entries()) {
+    const status = statuses.find(({ name }) => name === subject.name) as Status;
+    comparisons.push(await compare(rig, subject, models[index], status));
+  }
   return { settleMs, comparisons };
 }

@@ -29,11 +29,9 @@ export interface Fault {
 
 const SERVER_GIVES_UP_MS = 20_000;
 
-async function replace({ rig, worker, below }: Scene, signal: "SIGKILL" | "SIGTERM"): Promise<void> {
+async function replace({ worker, below }: Scene, signal: "SIGKILL" | "SIGTERM"): Promise<void> {
   await worker.end(signal);
   await sleep(below(500));
-  // `serve` does not start without its store.
-  await rig.storeIsUp();
   worker.start();
 }
 
@@ -98,7 +96,7 @@ export const FAULTS: Fault[] = [
     needs: "ClickHouse",
     strike: ({ rig }) => persistently(rig.clickhouse.restart),
   },
-  { name: "Postgres killed", weight: 3, needs: "Postgres", strike: ({ rig }) => rig.restartStore() },
+  { name: "Postgres killed", weight: 3, needs: "Postgres", strike: ({ rig }) => persistently(rig.postgres.restart) },
   { name: "Kafka killed", weight: 1, needs: "Kafka", strike: ({ rig }) => persistently(rig.kafka.restart) },
   ...networkFaults("ClickHouse", ({ worker }) => worker.clickhouse, true),
   ...networkFaults("Postgres", ({ worker }) => worker.postgres, true),

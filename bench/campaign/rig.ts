@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import pRetry from "p-retry";
-import pg from "pg";
 import { freePort } from "../../connector/engine/clickhouse/embedded.ts";
+import { openPostgres } from "../../scheduler/store/open.ts";
 import { startServer } from "../../tools/clickhouse.ts";
 import { Relay } from "../../tools/relay.ts";
 import { startKafka, startPostgres } from "../../tools/servers.ts";
@@ -50,7 +50,7 @@ export async function openRig() {
   const workers = await Promise.all(
     Array.from({ length: WORKERS }, (_, index) => Worker.open(`worker-${index + 1}`, directory, environment)),
   );
-  const store = new pg.Pool({ connectionString: postgres.url }).on("error", () => {});
+  const store = await openPostgres(postgres.url);
   const settings = new Map<Subject, Settings>();
 
   /** Runs one of the scheduler's commands, once the store answers. */
@@ -63,8 +63,6 @@ export async function openRig() {
   return {
     ...{ directory, clickhouse, postgres, kafka, workers, store, command },
     note: (text: string) => appendFileSync(join(directory, "faults.log"), `${new Date().toISOString()} ${text}\n`),
-    restartStore: () => persistently(postgres.restart),
-    storeIsUp: () => persistently(() => store.query("select")),
     async apply(subject: Subject, changes: Partial<Settings> = {}): Promise<void> {
       const changed = { ...(settings.get(subject) ?? FIRST_SETTINGS), ...changes };
       settings.set(subject, changed);
@@ -74,7 +72,7 @@ export async function openRig() {
       await command("apply", path);
     },
     async close(): Promise<void> {
-      await Promise.all([store.end(), ...workers.map((worker) => worker.close())]);
+      await Promise.all([store.destroy(), ...workers.map((worker) => worker.close())]);
       kafka.relay.close();
       await Promise.all([clickhouse, postgres, kafka].map((server) => server.stop()));
     },
