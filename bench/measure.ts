@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 
@@ -53,4 +53,10 @@ export function cpuSecondsOf(pid: number | undefined): number {
 export function residentMegabytesOf(pid: number | undefined): number {
   if (process.platform !== "linux") return Number.NaN;
   return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+}
+
+export function openSocketsOf(pid: number | undefined): number {
+  if (process.platform !== "linux") return Number.NaN;
+  const isSocket = (fd: string) => statSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false })?.isSocket();
+  return readdirSync(`/proc/${pid}/fd`).filter(isSocket).length;
 }

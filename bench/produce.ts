@@ -12,7 +12,7 @@ const OPTIONS = ["sticky.partitioning.linger.ms=0", "linger.ms=20", "max.in.flig
 export async function produce(
   broker: string,
   topic: string,
-  lines: Iterable<string | Buffer>,
+  lines: Iterable<string | Buffer> | AsyncIterable<string>,
   delimiter = "\\n",
 ): Promise<number> {
   const kcat = spawn("kcat", ["-P", "-b", broker, "-t", topic, "-D", delimiter, ...OPTIONS], {
