@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { REPLICAS } from "../../scheduler/store/replicas.ts";
 import type { Below } from "../../tools/seeded.ts";
 import type { Rig } from "./rig.ts";
 import type { Worker } from "./worker.ts";
@@ -27,7 +28,9 @@ export async function aim(workers: Worker[], below: Below): Promise<Worker> {
 /** Whether the store has a batch's intent and not its commit, from that worker or from any. */
 export async function hasPendingBatch({ store }: Rig, worker?: Worker): Promise<boolean> {
   const { rows } = await store
-    .raw<{ rows: { pid: number }[] }>("select (owner ->> 'pid')::int as pid from weir_pipelines where pending is not null and owner is not null")
+    .raw<{ rows: { pid: number }[] }>(
+      `select (owner ->> 'pid')::int as pid from ${REPLICAS} where pending is not null and owner is not null`,
+    )
     .catch(() => ({ rows: [] }));
   return rows.some(({ pid }) => !worker || pid === worker.pid);
 }

@@ -77,7 +77,6 @@ function networkFaults(to: string, relayOf: (scene: Scene) => Relay, isLocal: bo
 
 const anyOf = <Item>(items: Item[], below: Below) => items[below(items.length)];
 const ofWorker = { needs: "worker", isLocal: true } as const;
-let orderings = 0;
 let addedColumns = 0;
 
 export const FAULTS: Fault[] = [
@@ -118,7 +117,9 @@ export const FAULTS: Fault[] = [
     weight: 3,
     needs: "config",
     strike: ({ rig, below }) =>
-      rig.apply(anyOf(SUBJECTS, below), { batch: { max_rows: 100 + below(900), max_delay: `${300 + below(400)}ms` } }),
+      rig.apply(anyOf(SUBJECTS, below), () => ({
+        batch: { max_rows: 100 + below(900), max_delay: `${300 + below(400)}ms` },
+      })),
   },
   {
     name: "Config: sort order, by a rebuild",
@@ -126,8 +127,17 @@ export const FAULTS: Fault[] = [
     needs: "config",
     strike({ rig, below }) {
       const own = SUBJECTS.filter(({ name }) => name !== "given");
-      return rig.apply(anyOf(own, below), { order_by: [["user_id", "at", "n"][orderings++ % 3]] });
+      return rig.apply(anyOf(own, below), ({ order_by }) => ({
+        order_by: [order_by?.[0] === "user_id" ? "at" : "user_id"],
+      }));
     },
+  },
+  {
+    name: "Config: number of replicas",
+    weight: 4,
+    needs: "config",
+    strike: ({ rig, below }) =>
+      rig.apply(anyOf(SUBJECTS, below), ({ replicas }) => ({ replicas: ((replicas + below(2)) % 3) + 1 })),
   },
   { name: "Schema: new field", weight: 1, strike: ({ history }) => history.addField() },
   { name: "Schema: wider type", weight: 2, strike: ({ history }) => history.widenField() },

@@ -102,18 +102,20 @@ export const SUBJECTS: Subject[] = [
 export interface Settings {
   batch: { max_rows: number; max_delay: string };
   order_by?: string[];
+  replicas: number;
 }
 
-export const FIRST_SETTINGS: Settings = { batch: { max_rows: 500, max_delay: "500ms" } };
+export const FIRST_SETTINGS: Settings = { batch: { max_rows: 500, max_delay: "500ms" }, replicas: 2 };
 
 export function pipelineFile(
   { name, sources, join, destination }: Subject,
-  settings: Settings,
+  { replicas, ...settings }: Settings,
   broker: string,
   clickhouse: object,
 ): object {
   return {
     name,
+    replicas,
     sources: Object.entries(sources).map(([topic, more]) => ({
       name: topic,
       kafka: { brokers: [broker], topic },

@@ -63,8 +63,9 @@ export async function openRig() {
   return {
     ...{ directory, clickhouse, postgres, kafka, workers, store, command },
     note: (text: string) => appendFileSync(join(directory, "faults.log"), `${new Date().toISOString()} ${text}\n`),
-    async apply(subject: Subject, changes: Partial<Settings> = {}): Promise<void> {
-      const changed = { ...(settings.get(subject) ?? FIRST_SETTINGS), ...changes };
+    async apply(subject: Subject, change?: (before: Settings) => Partial<Settings>): Promise<void> {
+      const before = settings.get(subject) ?? FIRST_SETTINGS;
+      const changed = { ...before, ...change?.(before) };
       settings.set(subject, changed);
       const connection = { ...clickhouse.connection, port: `\${CLICKHOUSE_PORT}`, timeouts: { request: "5s" } };
       const path = join(directory, `${subject.name}.json`);
