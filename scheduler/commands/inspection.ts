@@ -129,6 +129,7 @@ export class Inspection {
       log: this.call.host.log,
       isFresh,
       pipelineId: row?.id ?? NEW_PIPELINE_ID,
+      fenced: () => Promise.reject(new Error("An inspection only reads.")),
       onSchemaChange() {},
     };
   }

@@ -58,7 +58,7 @@ export class Targets {
 
   async open(stream: Stream, isHeld = false): Promise<void> {
     const { context, purpose } = this;
-    const { server, db, pipelineId, ledger, budget } = context;
+    const { server, pipelineId, ledger, budget } = context;
     const staging =
       purpose === "read" && stream.mode === "overwrite" ? this.stateTableOf(stream, "staging") : undefined;
     const plan = await StreamPlan.resolve(server, this.pipeline, stream, staging);
@@ -68,7 +68,9 @@ export class Targets {
     if (staging) {
       await beginStaging(server, plan.live, staging);
       // Their records are about to be read again.
-      await deleteDeadLetters(db, { pipeline: pipelineId, stream: stream.id });
+      await context.fenced((transaction) =>
+        deleteDeadLetters(transaction, { pipeline: pipelineId, stream: stream.id }),
+      );
     }
     const schema = await (purpose === "repeat"
       ? StreamSchema.recall(context, plan)

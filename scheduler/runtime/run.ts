@@ -4,7 +4,7 @@ import type { Pipeline } from "../../spec/pipeline.ts";
 import { type Counts, noCounts } from "../counts.ts";
 import { PauseError } from "../errors.ts";
 import { type Log, logFor, logWith } from "../log.ts";
-import { forgetRetries, updateFenced, updatePipelineFenced } from "../store/leases.ts";
+import { fenced, forgetRetries, updateFenced, updatePipelineFenced } from "../store/leases.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { endRun, type RunCause, saveRunLog, startRun } from "../store/runs.ts";
 import type { Host } from "./host.ts";
@@ -48,7 +48,8 @@ export class Run {
 
   static async begin(host: Host, lease: Lease, { name, failures }: PipelineRow, cause: RunCause): Promise<Run> {
     const db = await host.store();
-    return new Run(db, await startRun(db, lease, cause), cause, name, failures, logFor(host.log, name));
+    const id = await fenced(db, lease, (transaction) => startRun(transaction, lease, cause));
+    return new Run(db, id, cause, name, failures, logFor(host.log, name));
   }
 
   reportTo(notify: Pipeline["notify"]): void {

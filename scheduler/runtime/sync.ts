@@ -10,7 +10,7 @@ import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { readSpool, updatePipelineFenced } from "../store/leases.ts";
+import { fenced, readSpool, updatePipelineFenced } from "../store/leases.ts";
 import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
@@ -183,6 +183,7 @@ export class Sync {
     const { share, positions } = ledger.progress;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
+      fenced: (write) => fenced(db, lease, write),
       turns: share ? new SharedTurns(db, lease, version) : loneTurns(db),
       // Replicas have positions from the start.
       isFresh: purpose !== "repeat" && (share ? !ledger.totals.read : Object.keys(positions).length === 0),

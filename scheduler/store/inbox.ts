@@ -1,5 +1,5 @@
 import type { Knex } from "knex";
-import { type Fence, holdFence } from "./leases.ts";
+import { type Fence, fenced } from "./leases.ts";
 
 /** Some records of one stream, or else a source's own note. */
 export interface Parcel {
@@ -26,10 +26,7 @@ export class Inbox {
   }
 
   private fenced<Result>(action: (transaction: Knex) => Promise<Result>): Promise<Result> {
-    return this.db.transaction(async (transaction) => {
-      await holdFence(transaction, this.fence);
-      return action(transaction);
-    });
+    return fenced(this.db, this.fence, action);
   }
 
   private async insert(transaction: Knex, parcel: Parcel): Promise<number> {

@@ -83,16 +83,17 @@ export async function updateFenced(
   if (count === 0) throw new LeaseLostError();
 }
 
-/** Throws unless the lease is still held, and keeps it so until the end of the transaction. */
-export const holdFence = (transaction: Knex, fence: Fence) => updateFenced(transaction, fence, { id: fence.id });
-
-/** For what all of a pipeline's replicas share. */
-export function updatePipelineFenced(db: Knex, fence: Fence, changes: Partial<PipelineRow>): Promise<void> {
+/** Runs `write` in a transaction, if the lease is still held, and keeps it so until the end. */
+export function fenced<Result>(db: Knex, fence: Fence, write: (transaction: Knex) => Promise<Result>): Promise<Result> {
   return db.transaction(async (transaction) => {
-    await holdFence(transaction, fence);
-    await updatePipeline(transaction, fence.id, changes);
+    await updateFenced(transaction, fence, { id: fence.id });
+    return write(transaction);
   });
 }
+
+/** For what all of a pipeline's replicas share. */
+export const updatePipelineFenced = (db: Knex, fence: Fence, changes: Partial<PipelineRow>) =>
+  fenced(db, fence, (transaction) => updatePipeline(transaction, fence.id, changes));
 
 export async function beginWait(db: Knex, fence: Fence): Promise<void> {
   await fencedRow(db, fence).update(waiting(db));

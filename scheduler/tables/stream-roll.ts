@@ -31,14 +31,16 @@ export async function enrol(
   const sql = `SELECT name FROM system.tables WHERE database = ${literal(pipeline.destination.database)}`;
   const tables = new Set((await server.retrying(() => server.rows<{ name: string }>(sql))).map(({ name }) => name));
   async function note(stream: string, last: SchemaVersion | undefined, mapping: Mapping, text: string): Promise<void> {
-    await saveSchema(db, pipelineId, {
-      stream,
-      version: (last?.version ?? 0) + 1,
-      status: "applied",
-      changes: [{ kind: "note", text }],
-      ddl: [],
-      mapping,
-    });
+    await context.fenced((transaction) =>
+      saveSchema(transaction, pipelineId, {
+        stream,
+        version: (last?.version ?? 0) + 1,
+        status: "applied",
+        changes: [{ kind: "note", text }],
+        ddl: [],
+        mapping,
+      }),
+    );
     context.log.info(`Stream ${stream}: ${text}`);
     context.onSchemaChange(`Stream ${stream}: ${text}`);
   }

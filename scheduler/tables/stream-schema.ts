@@ -30,6 +30,8 @@ export interface Misfit {
 export interface SchemaContext {
   server: ClickHouse;
   db: Knex;
+  /** Every write to the store goes through it. */
+  fenced(write: (transaction: Knex) => Promise<unknown>): Promise<unknown>;
   pipelineId: string;
   log: Log;
   /** Whether the pipeline has read nothing since it was made or reset. */
@@ -263,8 +265,11 @@ export class StreamSchema {
   }
 
   private async save(version: Pick<SchemaVersion, "status" | "changes" | "ddl" | "mapping">): Promise<void> {
-    const { db, pipelineId } = this.context;
-    const { applied } = await latestSchemas(db, pipelineId, this.plan.stream.id);
-    await saveSchema(db, pipelineId, { stream: this.plan.stream.id, version: (applied?.version ?? 0) + 1, ...version });
+    const { fenced, pipelineId } = this.context;
+    const stream = this.plan.stream.id;
+    await fenced(async (transaction) => {
+      const { applied } = await latestSchemas(transaction, pipelineId, stream);
+      await saveSchema(transaction, pipelineId, { stream, version: (applied?.version ?? 0) + 1, ...version });
+    });
   }
 }

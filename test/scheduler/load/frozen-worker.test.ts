@@ -73,12 +73,9 @@ test("a body that is still on its way out when the lease ends is not stored", as
   await sql(`CREATE DATABASE ${database}`);
   await sql(`CREATE TABLE ${database}.events (id UInt64) ENGINE = Memory`);
   let hasEnded = false;
-  const relay = await startRelay(
-    inject("connection").port,
-    (sent) => {
-hasEnded ||= sent.includes("query=INSERT");
-},
-  );
+  const relay = await startRelay(inject("connection").port, (sent) => {
+    hasEnded ||= sent.includes("query=INSERT");
+  });
   const server = await ClickHouse.connect(connectionSchema.parse({ ...inject("connection"), port: relay.port }), {
     graceMs: 0,
     warn() {},
@@ -92,4 +89,17 @@ hasEnded ||= sent.includes("query=INSERT");
   await expect(inserting).rejects.toThrow("The lease has ended.");
   await sleep(500);
   expect(await sql(`SELECT id FROM ${database}.events LIMIT 1`)).toEqual([]);
+});
+
+test("a worker that has lost its lease, and does not know yet, adds nothing to the schema's history", async (context) => {
+  const pipeline = await kafkaPipeline(context);
+  await pipeline.topic.send(events);
+  const { port } = await startProxy(inject("connection"), async (call) => {
+    if (/^CREATE TABLE.*`events`/.test(call.sql))
+      await pipeline.store(`update weir_pipelines
+        set epoch = epoch + 1, owner = '{"id":"other","host":"other","pid":1}', lease_until = now() + interval '1 hour'`);
+    return call.forward();
+  });
+  await pipeline.refusal("run", pipeline.file({ clickhouse: { port } }));
+  expect(await pipeline.store("select status from weir_schemas")).toEqual([{ status: "applying" }]);
 });
