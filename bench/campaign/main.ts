@@ -53,7 +53,10 @@ try {
   await rig.clickhouse.sql(`CREATE DATABASE ${DATABASE}`);
   await rig.clickhouse.sql(GIVEN_TABLE);
   for (const subject of SUBJECTS) await rig.apply(subject);
-  await Promise.all(rig.workers.map((worker) => worker.start()));
+  for (const worker of rig.workers) worker.start();
+  // A fault proves little until there are rows and keys to lose.
+  await producer.run(AbortSignal.timeout(2000));
+  await check(rig, history);
   while (plan.length > 0 && problems.length === 0) {
     const calm = new AbortController();
     const strikeSome = async () => {
