@@ -1,6 +1,6 @@
 import { freePort } from "../../connector/engine/clickhouse/embedded.ts";
-import { startProxy } from "./proxy.ts";
 import { startServer } from "../../dist/tools/clickhouse.js";
+import { startProxy } from "./proxy.ts";
 
 /** Two servers, which are the clusters `sharded` and `mirrored`. */
 export async function startShards() {
