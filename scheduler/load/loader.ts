@@ -76,7 +76,7 @@ export class Loader {
     const feed = new Feed(sources);
     const interrupt = () => feed.interrupt();
     stop.addEventListener("abort", interrupt);
-    // On a timer, since keys expire in an idle stream too.
+    // On a timer, since pushed events' keys expire while none come.
     const expiryTimer = setInterval(() => this.targets.isExpiryDue && interrupt(), UPKEEP_MS);
     try {
       while (!feed.hasEnded && !stop.aborted) {

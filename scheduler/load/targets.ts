@@ -18,8 +18,8 @@ export interface TargetsContext extends SchemaContext {
   ledger: StoreLedger;
   beforeSend(): void;
   isScreening(): boolean;
-  /** Asks a source how many of its records are not committed. Not every kind can tell. */
-  lagOf(source: string): Promise<number | undefined>;
+  /** Whether a source knows that none of its records still to come has a time before now. */
+  isAtPresent(source: string): Promise<boolean>;
 }
 
 /** A batch is made again, or dead letters are added to their tables, or the sources are read. */
@@ -144,14 +144,14 @@ export class Targets {
   }
 
   async expireKeys(): Promise<void> {
-    const { ledger, lagOf } = this.context;
+    const { ledger, isAtPresent } = this.context;
     for (const { schema } of this.all) {
       const { id, source } = schema.plan.stream;
       const state = this.windows.get(id);
       if (state?.isExpiryDue(Date.now()))
         await state.expire(
           Date.now(),
-          async () => (await lagOf(source).catch(() => undefined)) === 0,
+          () => isAtPresent(source),
           (expiry) => ledger.save({ expiries: { ...ledger.progress.expiries, [id]: expiry } }),
         );
     }

@@ -55,7 +55,7 @@ export class WindowState {
   readonly window: DedupWindow;
   private readonly keptMs: number;
   private watermarkMs: number | undefined;
-  /** When it last had no watermark, and could not take its stream for idle. */
+  /** When it last had no watermark, and its source was not at the present. */
   private waitedAtMs = 0;
 
   constructor(
@@ -115,23 +115,22 @@ export class WindowState {
 
   isExpiryDue(nowMs: number): boolean {
     const { expiry, watermarkMs } = this;
-    const mayBeIdle = expiry !== undefined && !this.config.time_field;
+    const mayFollowClock = expiry !== undefined && !this.config.time_field;
     const sinceMs = Math.max(expiry?.look.atMs ?? 0, this.waitedAtMs);
-    return (watermarkMs !== undefined || mayBeIdle) && nowMs >= sinceMs + this.keptMs / 8;
+    return (watermarkMs !== undefined || mayFollowClock) && nowMs >= sinceMs + this.keptMs / 8;
   }
 
   /**
    * Call it between batches, when it is due. `save` makes the expiry durable, which it must be before any key is deleted.
-   * The time of a stream that has no records to give moves on as the clock does.
+   * With no records, time moves on only in a source that is at the present: a topic's producer may go on from where it was.
    */
   async expire(
     nowMs: number,
-    isCaughtUp: () => Promise<boolean>,
+    isAtPresent: () => Promise<boolean>,
     save: (expiry: Expiry) => Promise<void>,
   ): Promise<void> {
     const last = this.expiry;
-    if (this.watermarkMs === undefined && last && (await isCaughtUp()))
-      this.watermarkMs = last.look.watermarkMs + nowMs - last.look.atMs;
+    if (this.watermarkMs === undefined && (await isAtPresent())) this.watermarkMs = nowMs;
     if (this.watermarkMs === undefined) {
       this.waitedAtMs = nowMs;
       return;

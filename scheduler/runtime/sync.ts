@@ -189,9 +189,9 @@ export class Sync {
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
       beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
-      lagOf: async (name) => {
+      isAtPresent: async (name) => {
         const config = job.pipeline.sources.find((source) => source.name === name);
-        return config && (await session.source(config)).lag?.(session.positionOf(name));
+        return Boolean(config && (await (await session.source(config)).isAtPresent?.(session.positionOf(name))));
       },
       onRead: () => this.onRead(),
       commit: (draft, windowKeys) => this.commit(draft, windowKeys),

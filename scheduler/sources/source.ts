@@ -150,6 +150,8 @@ export interface Source {
   knownLag?(position: unknown): number | undefined;
   /** The same, asked afresh. */
   lag?(position: unknown): Promise<number>;
+  /** Whether no record past `position` can have a time before now. Only a source that sets the times itself can tell. */
+  isAtPresent?(position: unknown): Promise<boolean>;
   /** How many keys a join's windows hold in memory. */
   readonly windowKeys?: number;
   /** A join moves only `side`, if one is named. */

@@ -180,6 +180,10 @@ export class PushSource implements Source {
     return end - first;
   }
 
+  async isAtPresent(position: unknown): Promise<boolean> {
+    return (await this.lag(position)) === 0;
+  }
+
   async seek(position: unknown, { to }: SeekTarget): Promise<Position> {
     if (to !== "earliest" && to !== "available")
       throw new ConfigError(

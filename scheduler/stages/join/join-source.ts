@@ -110,7 +110,7 @@ export class JoinSource implements Source {
       for await (const segment of segmenter.finish(rest)) yield* this.chunksOf(segment, segmenter.position);
     }
     for await (const round of roundsOf(segmenter)) {
-      await segmenter.sweepIfDue(this.committed, round);
+      await segmenter.sweepIfDue(this.committed);
       for await (const segment of segmenter.segmentsOf(round)) yield* this.chunksOf(segment, segmenter.position);
       if (!store && segmenter.position.id[0] >= SAMPLE_SEGMENTS_MAX) break;
     }

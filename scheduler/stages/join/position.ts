@@ -14,8 +14,6 @@ export interface JoinPosition extends Standing {
   hasRest: boolean;
   /** The time of the last record that was read. */
   clockMs: number;
-  /** When that was, by the worker's clock. */
-  readAtMs: number;
   leftNames: string[];
   /** Each right field that has been joined, with its name in the joined record. */
   rightNames: [string, string | null][];
@@ -25,15 +23,13 @@ export interface JoinPosition extends Standing {
 /** In a new generation the state is gone, and only the sides' positions hold. */
 export function positionOf(saved: unknown, generation: string): JoinPosition {
   const position = saved as JoinPosition | undefined;
-  // Earlier releases stored no `readAtMs`.
-  if (position?.generation === generation) return { ...position, readAtMs: position.readAtMs ?? Date.now() };
+  if (position?.generation === generation) return position;
   return {
     ...{ generation, sides: position?.sides ?? [], id: [0, 0], loadedBytes: 0, joinedBytes: 0, hasRest: false },
     ...{
       waiting: 0,
       nextId: 1,
       clockMs: 0,
-      readAtMs: Date.now(),
       leftNames: position?.leftNames ?? [],
       rightNames: [],
       sweptAtMs: Date.now(),

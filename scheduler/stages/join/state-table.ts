@@ -164,15 +164,9 @@ export class StateTable {
 
   /**
    * Deletes what no segment after a committed one needs. A note that something is gone, or was superseded, is deleted
-   * only once the rows that it speaks of are. `floorsOf` says from when on claims are kept, given each side's watermark;
-   * its answer is returned.
+   * only once the rows that it speaks of are. Returns from when on claims are kept. That and `claimsKeptMs` are by hand.
    */
-  async sweep(
-    segment: number,
-    nextId: number,
-    rightsFromMs: number,
-    floorsOf: (watermarksMs: number[]) => number[],
-  ): Promise<number[]> {
+  async sweep(segment: number, nextId: number, rightsFromMs: number, claimsKeptMs: number[]): Promise<number[]> {
     const { table } = this;
     const { lefts, firstLeftId } = await this.measure(segment, ALL_LEFTS);
     const watermarks = CLAIM_ROLES.map(
@@ -187,7 +181,7 @@ export class StateTable {
       `SELECT toFloat64(minIfOrNull(id, role = ${Role.Left})) AS leftId, toFloat64(minIfOrNull(segment, role != ${Role.Segment})) AS firstSegment,
         [${watermarks.map((sql) => `toFloat64(${sql})`)}] AS claimsMs FROM ${table.name}`,
     );
-    const floorsMs = floorsOf(claimsMs);
+    const floorsMs = claimsMs.map((watermarkMs, hand) => Math.min(watermarkMs, Date.now()) - claimsKeptMs[hand]);
     const spent = [
       // A mutation cannot ask other shards.
       ...(table.site.sharded ? [] : [`role = ${Role.Right} AND id NOT IN (${this.latestRights(segment, "1")})`]),

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range, seeded } from "../../support/messages.ts";
-import { counts, kafkaPipeline } from "../../support/scheduler.ts";
+import { servePush } from "../../support/push.ts";
+import { counts, kafkaPipeline, pipelineFrom } from "../../support/scheduler.ts";
 import { keptByModel, longStream } from "../../support/window.ts";
 
 const T0 = Date.UTC(2026, 0, 1);
@@ -133,22 +134,29 @@ test("past its budget and through a kill, the window agrees with the model", asy
   expect((await ask("status", "events")).window_keys).toBeGreaterThan(70_000);
 });
 
-test("the keys of an idle topic expire, unless their time comes from a field", async (context) => {
-  const start = async (more) => {
-    const pipeline = await kafkaPipeline(context, { source: windowOf("1s", { lateness: "1s", ...more }) });
-    const { topic, file, serve, hasRows, tables, sql, database } = pipeline;
-    await topic.send([{ id: 1, at: T0 }]);
-    await serve(file());
-    await hasRows("toInt32(id)", [[1]]);
-    const state = (await tables()).find((name) => name.includes("window"));
-    const parts = `SELECT sum(rows) AS keys FROM system.parts WHERE active AND database = '${database}' AND table = '${state}'`;
-    const hasKeys = (count) => until(async () => expect(await sql(parts)).toEqual([{ keys: `${count}` }]));
-    await hasKeys(1);
-    return { ...pipeline, hasKeys };
+test("an idle topic keeps its keys, while those of pushed events expire unless their time comes from a field", async (context) => {
+  const source = windowOf("1s", { lateness: "1s" });
+  const send = (id) => topic.sendMessages([{ value: { id }, timestamp: T0 + id }]);
+  const { topic, file, serve, hasRows } = await kafkaPipeline(context, { source });
+  await send(1);
+  await serve(file());
+  await hasRows("toInt32(id)", [[1]]);
+
+  const pushOne = async (more) => {
+    const pipeline = await pipelineFrom(context, () => ({ http: {} }), { source: { dedup: { ...source.dedup, ...more } } });
+    const server = await servePush(pipeline, pipeline.file());
+    const push = (id) => server.post(JSON.stringify({ id, at: T0 }));
+    await push(1);
+    await pipeline.hasRows("toInt32(id)", [[1]]);
+    return { ...pipeline, push };
   };
-  const byField = await start({ time_field: "at" });
-  const byArrival = await start({});
-  await byArrival.hasKeys(0);
-  await byField.topic.send([1, 2].map((id) => ({ id, at: T0 })));
+  const byField = await pushOne({ time_field: "at" });
+  const { tables, sql, database } = await pushOne({});
+  const state = (await tables()).find((name) => name.includes("window"));
+  const parts = `SELECT sum(rows) AS keys FROM system.parts WHERE active AND database = '${database}' AND table = '${state}'`;
+  for (const keys of ["1", "0"]) await until(async () => expect(await sql(parts)).toEqual([{ keys }]));
+
+  for (const id of [1, 2]) await Promise.all([send(id), byField.push(id)]);
+  await hasRows("toInt32(id)", [[1], [2]]);
   await byField.hasRows("toInt32(id)", [[1], [2]]);
 });

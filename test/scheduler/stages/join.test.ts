@@ -9,6 +9,8 @@ import { counts, joinPipeline } from "../../support/scheduler.ts";
 const HOUR_MS = 3_600_000;
 const user = (id) => ({ id, name: `user ${id}`, email: `${id}@example.com`, created_at: "2026-01-31 12:00:00" });
 const at = (timestamp, ...values) => values.map((value) => ({ timestamp: String(timestamp), value, partition: 0 }));
+const makeSweepDue = (store) =>
+  store(`update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`);
 
 test.for(["users", "roles"])(
   "users and roles join into a given table with no mapping, the %s first",
@@ -114,27 +116,19 @@ test("far more records wait under one key than the budget holds, and each lands 
   expect(await rows("toInt32(n), role")).toEqual(range(6000).map((n) => [n, "a"]));
 });
 
-test("the state of idle topics expires as the clock moves on, and no sooner", async (context) => {
-  const dedup = { key: "id", window: "1s" };
-  const { left, right, run, rows, store, tables } = await joinPipeline(context, { left: { dedup } });
+test("a producer of old records that pauses finds the state as it left it", async (context) => {
+  const dedup = { key: "id", window: "1s", lateness: "1s" };
+  const { left, right, run, rows, store } = await joinPipeline(context, { left: { dedup } });
   const oldMs = Date.now() - 9 * HOUR_MS;
-  await right.sendMessages(at(oldMs, { id: 1, n: 1 }));
+  await right.sendMessages(at(oldMs, { id: 1, n: 1 }, { id: 2, n: 2 }));
   await left.sendMessages(at(oldMs, { id: 1 }));
   await run();
-  const sweepAfter = async (idleMs) => {
-    const times = `"readAtMs":${Date.now() - idleMs}\\1"sweptAtMs":0`;
-    await store(
-      `update weir_pipelines set progress = regexp_replace(progress::text, '"readAtMs":\\d+(.*)"sweptAtMs":\\d+', '${times}')::json`,
-    );
-    await run();
-  };
-  await sweepAfter(HOUR_MS / 2);
-  await left.sendMessages(at(oldMs + 2000, { id: 1 }));
-  expect(await run()).toMatchObject({ written: 1 });
-  const [state] = await tables();
-  expect(await rows("role", `${state} WHERE role != 7`)).toEqual([[2], [5], [5]]);
-  await sweepAfter(3 * HOUR_MS);
-  await until(async () => expect(await rows("role", `${state} WHERE role != 7`)).toEqual([]));
+  await sleep(2500);
+  await makeSweepDue(store);
+  await run();
+  await left.sendMessages(at(oldMs + 1, { id: 1 }, { id: 2 }));
+  expect(await run()).toMatchObject({ written: 1, duplicates: 1 });
+  expect((await rows("toInt32(n)")).flat()).toEqual([1, 2]);
 });
 
 test("spent state is deleted, and the rest goes on matching", async (context) => {
@@ -154,9 +148,7 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
   const spent = () => rows("role", `${state} WHERE role != 7 AND _weir_window_time < ${oldMs + 1}`);
   expect(await spent()).toEqual([[1], [2], [4], [5]]);
   for (const expected of [[[4]], []]) {
-    await store(
-      `update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`,
-    );
+    await makeSweepDue(store);
     await run();
     await until(async () => expect(await spent()).toEqual(expected));
   }
