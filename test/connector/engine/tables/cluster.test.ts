@@ -13,6 +13,7 @@ import {
   stream,
 } from "../../../support/messages.ts";
 import { isChange } from "../../../support/proxy.ts";
+import { keptByModel, longStream } from "../../../support/window.ts";
 
 let shards = [];
 
@@ -87,6 +88,15 @@ test("the window holds across shards, lost replies double nothing, and a refresh
   expect((await target.attempt(stream(fields), [], { cluster: null })).error.message).toMatch(
     /is a Distributed table. Set `cluster`/,
   );
+});
+
+test("a window that is past its budget holds across shards", async () => {
+  const target = await onCluster("sharded");
+  const events = longStream(70_000);
+  const records = events.map(({ time, ...data }) => record(data, { emitted_at: time }));
+  const config = { record_window_size: 5000, memory_mb: 1, ...settings({ dedup: { key: ["key"], window: "60s" } }) };
+  await target.sync(stream({ serial: INTEGER, key: INTEGER }), records, config);
+  expect((await target.rows("toInt32(serial)")).flat()).toEqual(keptByModel(events, 60_000).map(({ serial }) => serial));
 });
 
 test("one shard of replicas needs no Distributed table", async () => {
