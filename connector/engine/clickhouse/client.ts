@@ -20,6 +20,8 @@ export interface RequestOptions {
   lane?: Lane;
   /** In place of the connection's. */
   sender?: number;
+  /** The result comes as the server makes it, and so may end in an error. */
+  isStreamed?: boolean;
 }
 
 export type Lane = 0 | 1;
@@ -46,6 +48,8 @@ interface Upload {
 
 const OLDEST_VERSION = "23.8";
 const SLOW_MS = 5000;
+/** More than the text of an error takes. */
+const ERROR_BYTES = 2 ** 15;
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
@@ -74,6 +78,11 @@ const EVERY_REQUEST: Settings = {
 
 /** If a profile pins one of these to another value, the server's refusal is better than an unsafe insert. */
 const ESSENTIAL = new Set(["async_insert", "insert_deduplication_token", "distributed_foreground_insert"]);
+
+function throwErrorIn(body: string): void {
+  const [message] = /Code: \d+\..*Exception.*/s.exec(body) ?? [];
+  if (message) throw parseError(message);
+}
 
 /** A connection to one server. Each method makes one attempt; wrap them in `retrying`. */
 export class ClickHouse {
@@ -202,6 +211,25 @@ export class ClickHouse {
     return this.send(sql, options);
   }
 
+  /**
+   * A result too large to wait for, in pieces of whole rows that are `rowBytes` long and hold no text. A server that fails
+   * on the way appends its error, so the last bytes are held back until they are known to be rows.
+   */
+  async *stream(sql: string, rowBytes: number): AsyncGenerator<Buffer> {
+    let held = Buffer.alloc(0);
+    try {
+      for await (const piece of await this.send(`${sql} FORMAT RowBinary`, { isStreamed: true })) {
+        const bytes = Buffer.concat([held, piece]);
+        const end = Math.floor(Math.max(0, bytes.length - ERROR_BYTES) / rowBytes) * rowBytes;
+        held = bytes.subarray(end);
+        if (end > 0) yield bytes.subarray(0, end);
+      }
+    } finally {
+      throwErrorIn(held.toString("latin1"));
+    }
+    yield held;
+  }
+
   async command(sql: string, options: RequestOptions = {}): Promise<void> {
     await this.finish(await this.send(sql, options));
   }
@@ -222,8 +250,7 @@ export class ClickHouse {
   }
 
   private async finish(reply: Readable): Promise<void> {
-    const body = await text(reply);
-    if (/Code: \d+\..*Exception/s.test(body)) throw parseError(body);
+    throwErrorIn(await text(reply));
   }
 
   /** A request that is refused for its id has not run, so it is safe to repeat. */
@@ -239,7 +266,7 @@ export class ClickHouse {
 
   private async request(
     query: string,
-    { settings, exclusiveTo, lane, sender = this.sender }: RequestOptions,
+    { settings, exclusiveTo, lane, sender = this.sender, isStreamed }: RequestOptions,
     upload?: Upload,
   ): Promise<Readable> {
     this.signal?.throwIfAborted();
@@ -250,7 +277,7 @@ export class ClickHouse {
     const reply = await this.client.exec({
       query,
       query_id: exclusiveTo && `weir${2 * sender + (lane ?? 0) || ""}:${label(exclusiveTo)}`,
-      clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
+      clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: isStreamed ? 0 : 1 },
       ignore_error_response: true,
       abort_signal: this.signal,
       ...(upload && { values: Readable.from([upload.body]), http_headers: upload.headers }),

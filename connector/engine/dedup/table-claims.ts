@@ -30,7 +30,7 @@ function timeIsAmong(ranges: readonly TimeRange[]): string {
 /** Turns rows of half a key and a count of `unitMs` since `originMs` into claims. */
 function writeSketched(rows: DataView, originMs: number, unitMs: number, claims: ByteWriter): void {
   claims.length = 0;
-  for (let at = 0; at + SKETCH_BYTES <= rows.byteLength; at += SKETCH_BYTES) {
+  for (let at = 0; at < rows.byteLength; at += SKETCH_BYTES) {
     claims.copyWords(rows, at, 8);
     // Not zero, which with a first half of zeros would read as no key.
     claims.int64(1);
@@ -87,10 +87,7 @@ export function tableClaims(server: ClickHouse, table: TableName, options: Table
         const originMs = Math.floor(firstMs / unitMs) * unitMs;
         const columns = `toUInt64(${WINDOW_KEY}), toUInt32(intDiv(${WINDOW_TIME} - (${originMs}), ${unitMs}))`;
         const sketched = new ByteWriter();
-        let rest = Buffer.alloc(0);
-        for await (const piece of await server.read(`SELECT ${columns} ${from} ${inRange(range)} FORMAT RowBinary`)) {
-          const rows = Buffer.concat([rest, piece]);
-          rest = rows.subarray(rows.length - (rows.length % SKETCH_BYTES));
+        for await (const rows of server.stream(`SELECT ${columns} ${from} ${inRange(range)}`, SKETCH_BYTES)) {
           writeSketched(viewOf(rows), originMs, unitMs, sketched);
           await take(viewOf(sketched.written()), unitMs);
         }

@@ -228,7 +228,14 @@ test.for([
   ["another column", { order_by: "key" }],
 ])("past its budget and through a kill, the connector agrees, in a table sorted by %s", async ([_, layout]) => {
   const events = longStream(150_000);
-  const { port, calls } = await startProxy(inject("connection"));
+  // Two of three loads of the filter fail: one as an old server ends a result that it cannot finish, and one by a cut.
+  const error = Buffer.from("Code: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)\n");
+  let loads = 0;
+  const { port, calls } = await startProxy(inject("connection"), async ({ sql, forward }) => {
+    const reply = await forward();
+    if (!sql.startsWith("SELECT toUInt64(_weir_window_key)") || ++loads % 3 === 0) return reply;
+    return loads % 3 === 1 ? { ...reply, body: Buffer.concat([reply.body.subarray(0, 100_001), error]) } : undefined;
+  });
   const target = destination({
     ...{ port, record_window_size: 5000, memory_mb: 1 },
     ...settings({ dedup: { key: ["key"], window: "80s" }, ...layout }),
@@ -245,17 +252,34 @@ test.for([
   );
   const lookups = calls.slice(callsBefore).flatMap(({ sql }) => /FROM numbers\((\d+)\)/.exec(sql)?.[1] ?? []);
   expect(Number(lookups.at(-1))).toBeLessThan(500);
+  expect(loads).toBeGreaterThanOrEqual(6);
+});
+
+async function connect() {
+  const { config } = parseDestinationConfig(inject("connection"));
+  const server = await ClickHouse.connect(config, { graceMs: 0, warn: console.warn });
+  onTestFinished(() => server.close());
+  return server;
+}
+
+test("a streamed result that fails on the way gives only rows, and then an error", async () => {
+  const pieces = (await connect()).stream("SELECT number + throwIf(number = 900000) FROM numbers(1000000)", 8);
+  let count = 0;
+  const readAll = async () => {
+    for await (const rows of pieces) {
+      count += rows.length / 8;
+      expect(rows.readUInt32LE(rows.length - 8)).toBe(count - 1);
+    }
+  };
+  await expect(readAll()).rejects.toThrow(/throwIf|aborted/);
+  expect(count).toBeGreaterThan(0);
 });
 
 test("a table gives its claims in each form, for times of any size", async () => {
   const times = [-4e12, -4097, -4096, -1, 0, 1, 4095, 4096, 1.7e12, 1.7e12 + 1, 2.5e14];
   const events = [{ key: null, time: 0 }, ...times.map((time, index) => ({ key: index + 20, time }))];
   const { database } = destination();
-  const server = await ClickHouse.connect(parseDestinationConfig(inject("connection")).config, {
-    graceMs: 0,
-    warn: console.warn,
-  });
-  onTestFinished(() => server.close());
+  const server = await connect();
   await server.command(`CREATE DATABASE ${database}`);
   await server.command(
     `CREATE TABLE ${database}.claims (_weir_window_key UInt128, _weir_window_time Int64,
