@@ -60,6 +60,11 @@ const EVERY_REQUEST: Settings = {
   print_pretty_type_names: 0,
   select_sequential_consistency: 1,
   skip_unavailable_shards: 0,
+  // A profile may have its limits cut an answer short in silence, and a key that is missed doubles a row.
+  read_overflow_mode: "throw",
+  result_overflow_mode: "throw",
+  set_overflow_mode: "throw",
+  transfer_overflow_mode: "throw",
   use_query_cache: 0,
   final: 0,
   allow_experimental_json_type: 1,

@@ -143,7 +143,9 @@ test("an idle topic keeps its keys, while those of pushed events expire unless t
   await hasRows("toInt32(id)", [[1]]);
 
   const pushOne = async (more) => {
-    const pipeline = await pipelineFrom(context, () => ({ http: {} }), { source: { dedup: { ...source.dedup, ...more } } });
+    const pipeline = await pipelineFrom(context, () => ({ http: {} }), {
+      source: { dedup: { ...source.dedup, ...more } },
+    });
     const server = await servePush(pipeline, pipeline.file());
     const push = (id) => server.post(JSON.stringify({ id, at: T0 }));
     await push(1);

@@ -10,7 +10,9 @@ const HOUR_MS = 3_600_000;
 const user = (id) => ({ id, name: `user ${id}`, email: `${id}@example.com`, created_at: "2026-01-31 12:00:00" });
 const at = (timestamp, ...values) => values.map((value) => ({ timestamp: String(timestamp), value, partition: 0 }));
 const makeSweepDue = (store) =>
-  store(`update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`);
+  store(
+    `update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`,
+  );
 
 test.for(["users", "roles"])(
   "users and roles join into a given table with no mapping, the %s first",

@@ -255,12 +255,27 @@ test.for([
   expect(loads).toBeGreaterThanOrEqual(6);
 });
 
-async function connect() {
-  const { config } = parseDestinationConfig(inject("connection"));
+async function connect(changes = {}) {
+  const { config } = parseDestinationConfig({ ...inject("connection"), ...changes });
   const server = await ClickHouse.connect(config, { graceMs: 0, warn: console.warn });
   onTestFinished(() => server.close());
   return server;
 }
+
+test.for([
+  ["max_rows_to_read", "read_overflow_mode"],
+  ["max_result_rows", "result_overflow_mode"],
+  ["max_rows_in_set", "set_overflow_mode"],
+])("a profile's %s cannot cut an answer short", async ([limit, mode]) => {
+  const sql = "SELECT number FROM numbers(300000) WHERE number + 1 IN (SELECT number FROM numbers(300000))";
+  const { port } = await startProxy(inject("connection"), (call) => {
+    if (!call.sql.startsWith(sql)) return call.forward();
+    call.parameters.set(limit, "1000");
+    if (!call.parameters.has(mode)) call.parameters.set(mode, "break");
+    return call.forward();
+  });
+  await expect((await connect({ port })).rows(sql)).rejects.toThrow(/Limit/i);
+});
 
 test("a streamed result that fails on the way gives only rows, and then an error", async () => {
   const pieces = (await connect()).stream("SELECT number + throwIf(number = 900000) FROM numbers(1000000)", 8);

@@ -96,7 +96,9 @@ test("a window that is past its budget holds across shards", async () => {
   const records = events.map(({ time, ...data }) => record(data, { emitted_at: time }));
   const config = { record_window_size: 5000, memory_mb: 1, ...settings({ dedup: { key: ["key"], window: "60s" } }) };
   await target.sync(stream({ serial: INTEGER, key: INTEGER }), records, config);
-  expect((await target.rows("toInt32(serial)")).flat()).toEqual(keptByModel(events, 60_000).map(({ serial }) => serial));
+  expect((await target.rows("toInt32(serial)")).flat()).toEqual(
+    keptByModel(events, 60_000).map(({ serial }) => serial),
+  );
 });
 
 test("one shard of replicas needs no Distributed table", async () => {
