@@ -19,7 +19,7 @@ import { Round } from "./round.ts";
 import { Side } from "./side.ts";
 
 /** Small enough that a record stays in the cache from its topic to its row. */
-const ROUND_BYTES = 2 ** 18;
+const ROUND_BYTES = 2 ** 19;
 /** Past the budget, each round asks ClickHouse. */
 const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;
@@ -90,8 +90,8 @@ export class Segmenter {
     await this.recall?.loadWhole(this.position);
   }
 
-  async flush(): Promise<void> {
-    await this.journal?.flush();
+  async flush(endsIn?: Segment): Promise<void> {
+    await this.journal?.flush(endsIn);
   }
 
   newRound(): Round {
@@ -141,7 +141,9 @@ export class Segmenter {
         replayedIds,
       },
       joined,
-      rest: all.subarray(takenBytes),
+      // The next round writes over these frames, and a batch may store the segment later.
+      rest: Buffer.from(all.subarray(takenBytes)),
+      leftTopic: joined.length > 0 ? round.leftTopic : undefined,
     };
     this.position = {
       ...{ ...position, ...joiner.standing, id: segment.id, sides: round.positions, leftNames: [...this.leftNames] },
