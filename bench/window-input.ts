@@ -1,6 +1,7 @@
 // A stream that has run for a week, and the records that come next, each marked with the windows that must drop it.
 import { open } from "node:fs/promises";
-import { recordMaker, SHAPES, seeded } from "./shapes.ts";
+import { randomFrom } from "../tools/seeded.ts";
+import { recordMaker, SHAPES } from "./shapes.ts";
 
 export const [SHAPE] = SHAPES;
 export const WINDOWS = { small: { ms: 3_600_000, mark: 1 }, large: { ms: 7 * 86_400_000, mark: 2 } };
@@ -43,7 +44,7 @@ export class WindowInput {
   ) {
     this.sampleSize = Math.ceil(keys / SAMPLE_EVERY);
     this.stepMs = WINDOWS.large.ms / keys;
-    this.below = seeded(seed);
+    this.below = randomFrom(seed);
     this.recordAt = recordMaker(SHAPE, seed);
     for (const window of Object.values(WINDOWS)) this.keptAtMs.set(window, new Float64Array(this.sampleSize));
   }

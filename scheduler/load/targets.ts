@@ -18,8 +18,8 @@ export interface TargetsContext extends SchemaContext {
   ledger: StoreLedger;
   beforeSend(): void;
   isScreening(): boolean;
-  /** Asks a source how many of its records are not committed. Not every kind can tell. */
-  lagOf(source: string): Promise<number | undefined>;
+  /** Whether a source knows that none of its records still to come has a time before now. */
+  isAtPresent(source: string): Promise<boolean>;
 }
 
 /** A batch is made again, or dead letters are added to their tables, or the sources are read. */
@@ -60,7 +60,7 @@ export class Targets {
 
   async open(stream: Stream, isHeld = false): Promise<void> {
     const { context, purpose } = this;
-    const { server, db, pipelineId, ledger, budget } = context;
+    const { server, pipelineId, ledger, budget } = context;
     const staging =
       purpose === "read" && stream.mode === "overwrite" ? this.stateTableOf(stream, "staging") : undefined;
     const plan = await StreamPlan.resolve(server, this.pipeline, stream, staging);
@@ -70,7 +70,9 @@ export class Targets {
     if (staging) {
       await beginStaging(server, plan.live, staging);
       // Their records are about to be read again.
-      await deleteDeadLetters(db, { pipeline: pipelineId, stream: stream.id });
+      await context.fenced((transaction) =>
+        deleteDeadLetters(transaction, { pipeline: pipelineId, stream: stream.id }),
+      );
     }
     const schema = await (purpose === "repeat"
       ? StreamSchema.recall(context, plan)
@@ -145,14 +147,14 @@ export class Targets {
   }
 
   async expireKeys(): Promise<void> {
-    const { ledger, lagOf } = this.context;
+    const { ledger, isAtPresent } = this.context;
     for (const { schema } of this.all) {
       const { id, source } = schema.plan.stream;
       const state = this.windows.get(id);
       if (state?.isExpiryDue(Date.now()))
         await state.expire(
           Date.now(),
-          async () => (await lagOf(source).catch(() => undefined)) === 0,
+          () => isAtPresent(source),
           (expiry) => ledger.save({ expiries: { ...ledger.progress.expiries, [id]: expiry } }),
         );
     }

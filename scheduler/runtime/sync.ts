@@ -10,7 +10,7 @@ import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { readSpool, updatePipelineFenced } from "../store/leases.ts";
+import { fenced, readSpool, updatePipelineFenced } from "../store/leases.ts";
 import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
@@ -183,15 +183,16 @@ export class Sync {
     const { share, positions } = ledger.progress;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
+      fenced: (write) => fenced(db, lease, write),
       turns: share ? new SharedTurns(db, lease, version) : loneTurns(db),
       // Replicas have positions from the start.
       isFresh: purpose !== "repeat" && (share ? !ledger.totals.read : Object.keys(positions).length === 0),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
       beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
-      lagOf: async (name) => {
+      isAtPresent: async (name) => {
         const config = job.pipeline.sources.find((source) => source.name === name);
-        return config && (await session.source(config)).lag?.(session.positionOf(name));
+        return Boolean(config && (await (await session.source(config)).isAtPresent?.(session.positionOf(name))));
       },
       onRead: () => this.onRead(),
       commit: (draft, windowKeys) => this.commit(draft, windowKeys),

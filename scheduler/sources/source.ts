@@ -55,7 +55,7 @@ export interface Tally {
   counts: Counts;
   deadLetters: DeadLetter[];
   replayedIds: number[];
-  /** Makes it and the chunks that follow it durable, which they must be before a batch counts on them. */
+  /** Makes it and the chunks that follow it durable, for a batch that ends in them. The tallies before it need no call. */
   store?(): Promise<void> | undefined;
 }
 
@@ -150,6 +150,8 @@ export interface Source {
   knownLag?(position: unknown): number | undefined;
   /** The same, asked afresh. */
   lag?(position: unknown): Promise<number>;
+  /** Whether no record past `position` can have a time before now. Only a source that sets the times itself can tell. */
+  isAtPresent?(position: unknown): Promise<boolean>;
   /** How many keys a join's windows hold in memory. */
   readonly windowKeys?: number;
   /** A join moves only `side`, if one is named. */

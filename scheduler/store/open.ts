@@ -2,6 +2,7 @@ import knex, { type Knex } from "knex";
 import { MIGRATIONS } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { explainPostgres } from "../errors.ts";
+import { sheddingDeadConnections } from "./dead-connections.ts";
 import { withTransactionSettings } from "./transactions.ts";
 
 const MIGRATIONS_TABLE = "weir_migrations";
@@ -45,7 +46,7 @@ const connect = (url: string, connectionsMax: number, queryMsMax: number) =>
       connectionTimeoutMillis: 10_000,
       query_timeout: queryMsMax,
     },
-    pool: { min: 0, max: connectionsMax },
+    pool: { min: 0, max: connectionsMax, ...sheddingDeadConnections(url) },
   });
 
 /** Leases are renewed on a connection of their own, so that they never wait behind a pipeline's writes. */

@@ -20,6 +20,8 @@ export interface RequestOptions {
   lane?: Lane;
   /** In place of the connection's. */
   sender?: number;
+  /** The result comes as the server makes it, and so may end in an error. */
+  isStreamed?: boolean;
 }
 
 export type Lane = 0 | 1;
@@ -33,6 +35,8 @@ export interface ConnectOptions {
   onSlow?(): void;
   /** A request that was slow, or was tried again, has come through. */
   onRecovery?(): void;
+  /** Throws once this process may send nothing more. */
+  guard?(): void;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
   /** Of several that write to one table at once, each has a number, and lanes of its own. */
@@ -48,6 +52,9 @@ const OLDEST_VERSION = "23.8";
 const SLOW_MS = 5000;
 /** Proxies such as nginx refuse a URL of over 8 kB, and the settings need their part. */
 const SQL_IN_URL_MAX = 4000;
+/** More than the text of an error takes. */
+const ERROR_BYTES = 2 ** 15;
+export const QUERY_BYTES_MAX = 256 * 2 ** 20;
 
 const EVERY_REQUEST: Settings = {
   // Progress headers keep a long query's socket from looking idle, to us and to load balancers.
@@ -56,10 +63,15 @@ const EVERY_REQUEST: Settings = {
   // Some versions would put an error among the rows, as one more.
   http_write_exception_in_output_format: 0,
   max_execution_time: 0,
-  max_query_size: 256 * 2 ** 20,
+  max_query_size: QUERY_BYTES_MAX,
   print_pretty_type_names: 0,
   select_sequential_consistency: 1,
   skip_unavailable_shards: 0,
+  // A profile may have its limits cut an answer short in silence, and a key that is missed doubles a row.
+  read_overflow_mode: "throw",
+  result_overflow_mode: "throw",
+  set_overflow_mode: "throw",
+  transfer_overflow_mode: "throw",
   use_query_cache: 0,
   final: 0,
   allow_experimental_json_type: 1,
@@ -79,6 +91,11 @@ const EVERY_REQUEST: Settings = {
 /** If a profile pins one of these to another value, the server's refusal is better than an unsafe insert. */
 const ESSENTIAL = new Set(["async_insert", "insert_deduplication_token", "distributed_foreground_insert"]);
 
+function throwErrorIn(body: string): void {
+  const [message] = /Code: \d+\..*Exception.*/s.exec(body) ?? [];
+  if (message) throw parseError(message);
+}
+
 /** A connection to one server. Each method makes one attempt; wrap them in `retrying`. */
 export class ClickHouse {
   /** The settings that its tables can have. Empty if this user may not ask. */
@@ -95,7 +112,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
-    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery">,
+    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery" | "guard">,
     private readonly sender: number,
   ) {
     const host = bareHost(connection);
@@ -105,7 +122,7 @@ export class ClickHouse {
       username: connection.username,
       password: connection.password ?? "",
       application: "weir",
-      http_agent: agentFor(connection, route),
+      http_agent: agentFor(connection, route, listener.guard),
       request_timeout: connection.timeouts.request,
       max_response_headers_size: 2 ** 22,
       keep_alive: { eagerly_destroy_stale_sockets: true },
@@ -160,6 +177,10 @@ export class ClickHouse {
     return this.version.localeCompare(version, "en", { numeric: true }) >= 0;
   }
 
+  maySet(setting: string): boolean {
+    return this.known.has(setting) && this.known.get(setting) === undefined;
+  }
+
   require(version: string, subject: string): void {
     if (!this.isAtLeast(version))
       throw new ConfigError(`The server runs ClickHouse ${this.version}. ${subject} needs ${version} or later.`);
@@ -206,6 +227,25 @@ export class ClickHouse {
     return this.send(sql, options);
   }
 
+  /**
+   * A result too large to wait for, in pieces of whole rows that are `rowBytes` long and hold no text. A server that fails
+   * on the way appends its error, so the last bytes are held back until they are known to be rows.
+   */
+  async *stream(sql: string, rowBytes: number): AsyncGenerator<Buffer> {
+    let held = Buffer.alloc(0);
+    try {
+      for await (const piece of await this.send(`${sql} FORMAT RowBinary`, { isStreamed: true })) {
+        const bytes = Buffer.concat([held, piece]);
+        const end = Math.floor(Math.max(0, bytes.length - ERROR_BYTES) / rowBytes) * rowBytes;
+        held = bytes.subarray(end);
+        if (end > 0) yield bytes.subarray(0, end);
+      }
+    } finally {
+      throwErrorIn(held.toString("latin1"));
+    }
+    yield held;
+  }
+
   async command(sql: string, options: RequestOptions = {}): Promise<void> {
     await this.finish(await this.send(sql, options));
   }
@@ -232,8 +272,7 @@ export class ClickHouse {
   }
 
   private async finish(reply: Readable): Promise<void> {
-    const body = await text(reply);
-    if (/Code: \d+\..*Exception/s.test(body)) throw parseError(body);
+    throwErrorIn(await text(reply));
   }
 
   /** A request that is refused for its id has not run, so it is safe to repeat. */
@@ -249,7 +288,7 @@ export class ClickHouse {
 
   private async request(
     query: string,
-    { settings, exclusiveTo, lane, sender = this.sender }: RequestOptions,
+    { settings, exclusiveTo, lane, sender = this.sender, isStreamed }: RequestOptions,
     upload?: Upload,
   ): Promise<Readable> {
     this.signal?.throwIfAborted();
@@ -260,7 +299,7 @@ export class ClickHouse {
     const reply = await this.client.exec({
       query,
       query_id: exclusiveTo && `weir${2 * sender + (lane ?? 0) || ""}:${label(exclusiveTo)}`,
-      clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: 1 },
+      clickhouse_settings: { ...Object.fromEntries(wanted), wait_end_of_query: isStreamed ? 0 : 1 },
       ignore_error_response: true,
       abort_signal: this.signal,
       ...(upload && { values: Readable.from([upload.body]), http_headers: upload.headers }),

@@ -19,7 +19,7 @@ import { Round } from "./round.ts";
 import { Side } from "./side.ts";
 
 /** Small enough that a record stays in the cache from its topic to its row. */
-const ROUND_BYTES = 2 ** 18;
+const ROUND_BYTES = 2 ** 19;
 /** Past the budget, each round asks ClickHouse. */
 const ROUND_BYTES_MAX = 8 * 2 ** 20;
 const SWEEP_MS_MIN = 60_000;
@@ -90,8 +90,8 @@ export class Segmenter {
     await this.recall?.loadWhole(this.position);
   }
 
-  async flush(): Promise<void> {
-    await this.journal?.flush();
+  async flush(endsIn?: Segment): Promise<void> {
+    await this.journal?.flush(endsIn);
   }
 
   newRound(): Round {
@@ -141,14 +141,15 @@ export class Segmenter {
         replayedIds,
       },
       joined,
-      rest: all.subarray(takenBytes),
+      // The next round writes over these frames, and a batch may store the segment later.
+      rest: Buffer.from(all.subarray(takenBytes)),
+      leftTopic: joined.length > 0 ? round.leftTopic : undefined,
     };
     this.position = {
       ...{ ...position, ...joiner.standing, id: segment.id, sides: round.positions, leftNames: [...this.leftNames] },
       ...{ loadedBytes: 0, joinedBytes: joined.length, hasRest: segment.rest.length > 0 },
       rightNames: this.rightFields.spellings,
       clockMs: round.clockMs || position.clockMs,
-      readAtMs: round.isEmpty ? position.readAtMs : Date.now(),
     };
     await journal?.add(
       segment,
@@ -158,23 +159,14 @@ export class Segmenter {
     return segment;
   }
 
-  /** `next` is the round to come. While both topics have no records to give, their time moves on as the clock does. */
-  async sweepIfDue(committed: JoinPosition, next: Round): Promise<void> {
+  /** State ages by the records' time alone: after any pause, a producer may go on from where it was. */
+  async sweepIfDue(committed: JoinPosition): Promise<void> {
     const { config, position, store } = this;
     const everyMs = Math.max(SWEEP_MS_MIN, Math.min(SWEEP_MS_MAX, config.left.window / 4, config.right.window / 4));
     if (!store || Date.now() - position.sweptAtMs < everyMs) return;
-    // A run's first round may come before it knows whether the topics are idle.
-    if (next.isEmpty && next.closingMs === 0) return;
-    const isIdle = next.isEmpty && committed.id[0] === position.id[0];
-    const idleMs = isIdle ? Math.max(0, next.closingMs - position.readAtMs) : 0;
-    const fromMs = rightsFromMs(config, Math.min(Date.now(), Math.min(committed.clockMs, position.clockMs) + idleMs));
-    const floorsMs = await store.state.sweep(committed.id[0], committed.nextId, fromMs, (watermarksMs) =>
-      [config.left, config.right].map(({ config: { dedup } }, hand) => {
-        const watermarkMs = Math.min(Date.now(), watermarksMs[hand] + (dedup?.time_field ? 0 : idleMs));
-        return watermarkMs - (dedup ? keptMsOf(dedup) : 0);
-      }),
-    );
-    this.memory.compact(fromMs);
+    const fromMs = rightsFromMs(config, Math.min(committed.clockMs, position.clockMs));
+    const keptMs = [config.left, config.right].map(({ config: { dedup } }) => (dedup ? keptMsOf(dedup) : 0));
+    const floorsMs = await store.state.sweep(committed.id[0], committed.nextId, fromMs, keptMs);
     for (const [hand, window] of this.windows.entries()) await window?.forgetBefore(floorsMs[hand]);
     this.position = { ...position, sweptAtMs: Date.now() };
   }

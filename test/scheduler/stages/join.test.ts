@@ -1,14 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, inject, onTestFinished, test } from "vitest";
 import { startKafka } from "../../../dist/tools/servers.js";
 import { until } from "../../support/connector.ts";
 import { needsKafka } from "../../support/kafka.ts";
 import { range } from "../../support/messages.ts";
+import { startProxy } from "../../support/proxy.ts";
 import { counts, joinPipeline } from "../../support/scheduler.ts";
 
 const HOUR_MS = 3_600_000;
 const user = (id) => ({ id, name: `user ${id}`, email: `${id}@example.com`, created_at: "2026-01-31 12:00:00" });
 const at = (timestamp, ...values) => values.map((value) => ({ timestamp: String(timestamp), value, partition: 0 }));
+const makeSweepDue = (store) =>
+  store(
+    `update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`,
+  );
 
 test.for(["users", "roles"])(
   "users and roles join into a given table with no mapping, the %s first",
@@ -114,27 +119,19 @@ test("far more records wait under one key than the budget holds, and each lands 
   expect(await rows("toInt32(n), role")).toEqual(range(6000).map((n) => [n, "a"]));
 });
 
-test("the state of idle topics expires as the clock moves on, and no sooner", async (context) => {
-  const dedup = { key: "id", window: "1s" };
-  const { left, right, run, rows, store, tables } = await joinPipeline(context, { left: { dedup } });
+test("a producer of old records that pauses finds the state as it left it", async (context) => {
+  const dedup = { key: "id", window: "1s", lateness: "1s" };
+  const { left, right, run, rows, store } = await joinPipeline(context, { left: { dedup } });
   const oldMs = Date.now() - 9 * HOUR_MS;
-  await right.sendMessages(at(oldMs, { id: 1, n: 1 }));
+  await right.sendMessages(at(oldMs, { id: 1, n: 1 }, { id: 2, n: 2 }));
   await left.sendMessages(at(oldMs, { id: 1 }));
   await run();
-  const sweepAfter = async (idleMs) => {
-    const times = `"readAtMs":${Date.now() - idleMs}\\1"sweptAtMs":0`;
-    await store(
-      `update weir_pipelines set progress = regexp_replace(progress::text, '"readAtMs":\\d+(.*)"sweptAtMs":\\d+', '${times}')::json`,
-    );
-    await run();
-  };
-  await sweepAfter(HOUR_MS / 2);
-  await left.sendMessages(at(oldMs + 2000, { id: 1 }));
-  expect(await run()).toMatchObject({ written: 1 });
-  const [state] = await tables();
-  expect(await rows("role", `${state} WHERE role != 7`)).toEqual([[2], [5], [5]]);
-  await sweepAfter(3 * HOUR_MS);
-  await until(async () => expect(await rows("role", `${state} WHERE role != 7`)).toEqual([]));
+  await sleep(2500);
+  await makeSweepDue(store);
+  await run();
+  await left.sendMessages(at(oldMs + 1, { id: 1 }, { id: 2 }));
+  expect(await run()).toMatchObject({ written: 1, duplicates: 1 });
+  expect((await rows("toInt32(n)")).flat()).toEqual([1, 2]);
 });
 
 test("spent state is deleted, and the rest goes on matching", async (context) => {
@@ -154,9 +151,7 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
   const spent = () => rows("role", `${state} WHERE role != 7 AND _weir_window_time < ${oldMs + 1}`);
   expect(await spent()).toEqual([[1], [2], [4], [5]]);
   for (const expected of [[[4]], []]) {
-    await store(
-      `update weir_pipelines set progress = regexp_replace(progress::text, '"sweptAtMs":\\d+', '"sweptAtMs":0')::json`,
-    );
+    await makeSweepDue(store);
     await run();
     await until(async () => expect(await spent()).toEqual(expected));
   }
@@ -172,6 +167,40 @@ test("spent state is deleted, and the rest goes on matching", async (context) =>
     [],
   ]);
 });
+
+test.for(["committed", "all"])(
+  "a batch in flight needs only the left records that are not committed, when Kafka has lost %s",
+  async (lost, context) => {
+    const { left, right, start, file, run, ask, refusal, rows, give } = await joinPipeline(context, {
+      topics: { left: { partitions: 2 } },
+      destination: { batch: { max_rows: 25, max_delay: "1h" }, columns: [{ name: "key", from: "_kafka.key" }] },
+    });
+    await give("(n Int32, key String, pad String, role String) ENGINE = MergeTree ORDER BY n");
+    await right.send([{ id: 1, role: "a" }]);
+    const padOf = (n) => `{${n}}`.padEnd(30_000, "x");
+    const messageOf = (n) => `${["", " ", "\ufeff"][n % 3]}${JSON.stringify({ id: 1, n, pad: padOf(n) })}\n`;
+    await left.sendMessages(range(60).map((n) => ({ key: `k${n}`, value: messageOf(n), partition: n % 2 })));
+    let batches = 0;
+    const { port } = await startProxy(inject("connection"), (call) =>
+      /^INSERT INTO \S+\.`?events/.test(call.sql) && ++batches === 2 ? void killed.kill() : call.forward(),
+    );
+    const killed = start(["run", file({ clickhouse: { port } })]);
+    expect((await killed.exited()).code, killed.stderr).toBe(null);
+
+    const committed = (await ask("status", "events")).offsets.left;
+    const ends = lost === "all" ? [30, 30] : committed;
+    const partitions = ends.map((offset, partition) => ({ partition, offset: String(offset) }));
+    await left.admin.deleteTopicRecords({ topic: left.name, partitions });
+    if (lost === "all") {
+      expect(await refusal("run", file())).toMatch(/--to available/);
+      await ask("seek", "events", "--to", "available");
+    }
+    await run();
+    const kept = range(60).filter((n) => lost !== "all" || n >> 1 < committed[n % 2]);
+    expect(kept.length).toBeGreaterThanOrEqual(25);
+    expect(await rows("*")).toEqual(kept.map((n) => [n, `k${n}`, padOf(n), "a"]));
+  },
+);
 
 test("state that is lost, or a key that is changed, stops the join and names the cure", async (context) => {
   const { left, right, run, refusal, file, sql, database, tables, ask } = await joinPipeline(context);
