@@ -42,8 +42,8 @@ export class LeaseLostError extends Error {
   }
 }
 
-/** SQLSTATE classes: connection, transaction rollback, resources, operator intervention; and a read-only standby. */
-const PASSING_STATES = /^(08|40|53|57)\w{3}$|^25006$/;
+/** SQLSTATE classes: connection, transaction rollback, resources, operator intervention; a read-only standby, and a transaction left idle. */
+const PASSING_STATES = /^(08|40|53|57)\w{3}$|^25(006|P03)$/;
 /** The driver and its pool report these by message alone. */
 const PASSING_MESSAGES =
   /Connection terminated|connection error|Query read timeout|timeout expired|Timeout acquiring a connection/;

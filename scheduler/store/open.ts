@@ -21,6 +21,8 @@ const migrationSource: Knex.MigrationSource<keyof typeof MIGRATIONS> = {
 /** One transaction under a lock, so that workers can start together and a crash leaves nothing half made. */
 async function migrate(db: Knex): Promise<Knex> {
   await db.transaction(async (transaction) => {
+    // A process that starts on a busy machine can stand still for long, and nothing would try again.
+    await transaction.raw("set local idle_in_transaction_session_timeout = '45s'");
     await transaction.raw(`select pg_advisory_xact_lock(${MIGRATION_LOCK})`);
     const applied = (await transaction.schema.hasTable(MIGRATIONS_TABLE))
       ? await transaction(MIGRATIONS_TABLE).select("name")

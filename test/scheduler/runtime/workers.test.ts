@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
 import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
-import { kafkaPipeline } from "../../support/scheduler.ts";
+import { filePipeline, kafkaPipeline } from "../../support/scheduler.ts";
 import { startWorkers } from "../../support/workers.ts";
 
 const rowsUpTo = (count) => range(count).map((n) => [n]);
@@ -71,4 +73,20 @@ test("leases are renewed and streams load while another fails, and while writes 
   await locked;
   for (const name of names) await pipeline.hasRows("toInt32(n)", rowsUpTo(11), name);
   expect(await epochs()).toEqual(before);
+});
+
+test("a worker that stands still while it opens the store starts all the same", async (context) => {
+  const pipeline = await filePipeline(context);
+  const migrator = new pg.Client(pipeline.environment.DATABASE_URL);
+  await migrator.connect();
+  await migrator.query("select pg_advisory_lock(x'77656972'::int)");
+  const worker = pipeline.start(["serve", "--port", "0"]);
+  const waiters = "select from pg_stat_activity where wait_event = 'advisory' and datname = current_database()";
+  await until(async () => expect(await pipeline.store(waiters)).toHaveLength(1));
+  process.kill(worker.pid, "SIGSTOP");
+  await migrator.end();
+  await sleep(7000);
+  process.kill(worker.pid, "SIGCONT");
+  await worker.logged(/Serving on|cannot be opened/);
+  expect(worker.stderr).toMatch(/Serving on/);
 });
