@@ -23,6 +23,9 @@ export const rowOf = (db: Knex, { id, replica }: Seat) =>
   replica === 0 ? db("weir_pipelines").where({ id }) : db("weir_replicas").where({ id, replica });
 const fencedRow = (db: Knex, fence: Fence) => rowOf(db, fence).where({ epoch: fence.epoch });
 
+/** The keys of some rows. Whoever changes several replicas locks them in this order, or two would wait for each other. */
+export const lockedInOrder = (rows: Knex.QueryBuilder, key: string[]) => rows.select(key).orderBy(key).forNoKeyUpdate();
+
 /** Takes the lease if it is free, or still belongs to `deadOwner`. Returns its epoch. */
 export async function takeLease(
   db: Knex,
@@ -51,7 +54,7 @@ export async function renewLeases(db: Knex, fences: Fence[]): Promise<Renewal[]>
     values.length === 0
       ? []
       : db(`${table} as r`)
-          .whereIn(key, values)
+          .whereIn(key, lockedInOrder(db(table).whereIn(key, values), key))
           .update({ lease_until: leaseEnd(db) })
           .returning([
             ...["id", "epoch", db.raw(`${replica} as replica`), db.raw(`${ofPipeline("version")} as version`)],

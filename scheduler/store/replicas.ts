@@ -1,8 +1,8 @@
 import type { Knex } from "knex";
 import type { Schedule } from "../../spec/schedule.ts";
 import { LeaseLostError } from "../errors.ts";
-import { type Fence, IS_WANTED, rowOf, type Seat, updateFenced } from "./leases.ts";
-import { asColumns, getPipeline, type PipelineRow } from "./pipelines.ts";
+import { type Fence, IS_WANTED, lockedInOrder, rowOf, type Seat, updateFenced } from "./leases.ts";
+import { asColumns, getPipeline, type PipelineRow, updatePipeline } from "./pipelines.ts";
 
 const LIGHT = ["owner", "counts", "activity", "lag", "waiting_since", "last_error"] as const;
 const OWN = [...LIGHT, "version", "due_at", "failures", "progress", "pending"] as const;
@@ -55,12 +55,18 @@ export function listWork(db: Knex): Promise<Work[]> {
     .orderByRaw(`${dueAt}, name, replica`);
 }
 
+function followersOf(db: Knex, id: string) {
+  const rows = () => db("weir_replicas").where({ id });
+  return rows().whereIn("replica", lockedInOrder(rows(), ["replica"]));
+}
+
 export async function updateReplicas(db: Knex, id: string, changes: Partial<ReplicaRow>): Promise<void> {
-  for (const table of ["weir_pipelines", "weir_replicas"]) await db(table).where({ id }).update(asColumns(changes));
+  await updatePipeline(db, id, changes);
+  await followersOf(db, id).update(asColumns(changes));
 }
 
 export async function admitFollowers(db: Knex, id: string, version: number): Promise<void> {
-  await db("weir_replicas").where({ id }).where("version", "<", version).update({ version, due_at: db.fn.now() });
+  await followersOf(db, id).where("version", "<", version).update({ version, due_at: db.fn.now() });
 }
 
 const AFRESH = { pending: null, spool: null, activity: null, lag: null, waiting_since: null, last_error: null };
