@@ -58,8 +58,8 @@ export async function resume({ host }: Call, { name, force = false }: { name: st
     throw new ConflictError(
       `A change of schema waits for approval. Give it with \`scheduler schema ${name} --approve\`, or apply a file that does not call for it.`,
     );
-  await updatePipeline(db, id, { pause: null, tolerates_failures: force });
-  if (pause) await updateReplicas(db, id, { waiting_since: null });
+  await updateReplicas(db, id, { tolerates_failures: force, ...(pause && { waiting_since: null }) });
+  await updatePipeline(db, id, { pause: null });
   host.wake();
   return { name, state: "resumed" };
 }

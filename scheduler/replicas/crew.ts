@@ -70,11 +70,16 @@ export async function replaceCrew(
   heirs: { progress: Progress; waiting: number }[],
 ): Promise<void> {
   const [{ db, lease, job }] = sessions;
-  const totals = sumCounts(...(await listReplicas(db, lease.id)).map(({ counts }) => counts));
+  const replicas = await listReplicas(db, lease.id);
+  const totals = sumCounts(...replicas.map(({ counts }) => counts));
   await replaceReplicas(
     db,
     sessions.map(({ lease }) => lease),
-    heirs.map(({ progress, waiting }, index) => ({ progress, counts: { ...(index === 0 && totals), waiting } })),
+    heirs.map(({ progress, waiting }, index) => ({
+      progress,
+      counts: { ...(index === 0 && totals), waiting },
+      tolerates_failures: replicas.some(({ tolerates_failures }) => tolerates_failures),
+    })),
     job.version,
   );
 }

@@ -64,7 +64,7 @@ async function reschedule(
   // A new version has set its own times.
   if (!schedule || row.version !== before.version) return;
   if (schedule.kind === "continuous")
-    return updateFenced(db, lease, { due_at: new Date(nowMs + streamBackoffMs(failures)) });
+    return updateFenced(db, lease, { due_at: new Date(nowMs + streamBackoffMs(failures)), retry_at: null });
   const retry = (failures - 1) % (retries + 1);
   const retry_at = hasFailed && retry < retries ? new Date(nowMs + runBackoffMs(retry)) : null;
   if (!due_at || Number(due_at) > nowMs) return updateFenced(db, lease, { retry_at });

@@ -10,7 +10,7 @@ import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { readSpool, updatePipelineFenced } from "../store/leases.ts";
+import { readSpool, updateFenced } from "../store/leases.ts";
 import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
@@ -249,7 +249,7 @@ export class Sync {
     const { row, db, lease } = this.session;
     if (row.tolerates_failures && signs.isMostlySound) {
       row.tolerates_failures = false;
-      await updatePipelineFenced(db, lease, { tolerates_failures: false });
+      await updateFenced(db, lease, { tolerates_failures: false });
     }
     if (!row.tolerates_failures && deadLetters.length > 0 && signs.isMostlyFailing)
       throw new PauseError("failures", signs.describeFailure(deadLetters));

@@ -5,7 +5,7 @@ import { type Fence, IS_WANTED, lockedInOrder, rowOf, type Seat, updateFenced } 
 import { asColumns, getPipeline, type PipelineRow, updatePipeline } from "./pipelines.ts";
 
 const LIGHT = ["owner", "counts", "activity", "lag", "waiting_since", "last_error"] as const;
-const OWN = [...LIGHT, "version", "due_at", "failures", "progress", "pending"] as const;
+const OWN = [...LIGHT, "version", "due_at", "retry_at", "failures", "tolerates_failures", "progress", "pending"] as const;
 const SHARED_SHAPE = [...OWN, "epoch", "turn_epoch", "lease_until", "yield_until"];
 const IS_LEASED = "coalesce(r.lease_until > now(), false) as is_leased";
 
@@ -33,7 +33,7 @@ export async function getReplica(db: Knex, name: string, replica: number): Promi
   if (replica === 0) return row;
   const own = (await listReplicas(db, row.id))[replica];
   if (!own) throw new LeaseLostError();
-  return { ...row, ...own, retry_at: null, is_sync_asked: false };
+  return { ...row, ...own, is_sync_asked: false };
 }
 
 /** A replica that runs or should, or else a stream that waits to be tried again. */
@@ -44,7 +44,7 @@ export interface Work extends Seat, Pick<PipelineRow, "name" | "owner" | "is_lea
 
 /** The longest waiting comes first. A follower runs only a version that its pipeline's first replica has admitted. */
 export function listWork(db: Knex): Promise<Work[]> {
-  const dueAt = "case when p.is_sync_asked then '-infinity' else least(r.due_at, p.retry_at) end";
+  const dueAt = "case when p.is_sync_asked and replica = 0 then '-infinity' else least(r.due_at, r.retry_at) end";
   const isWanted = IS_WANTED.replace("yield_until", "r.yield_until");
   const isDue = `coalesce(${dueAt} <= now() and r.version = p.version and not ${isWanted}, false)`;
   return db
@@ -75,7 +75,7 @@ const AFRESH = { pending: null, spool: null, activity: null, lag: null, waiting_
 export function replaceReplicas(
   db: Knex,
   [first, ...followers]: readonly Fence[],
-  [heir, ...heirs]: Pick<PipelineRow, "progress" | "counts">[],
+  [heir, ...heirs]: Pick<PipelineRow, "progress" | "counts" | "tolerates_failures">[],
   version: number,
 ): Promise<void> {
   return db.transaction(async (transaction) => {

@@ -31,3 +31,29 @@ test("the heartbeat does not deadlock with a transaction that takes the replicas
   await store(`do $$ begin ${touch(1)} perform pg_sleep(3); ${touch(2)} end $$`);
   expect(await store("select from weir_replicas where lease_until > now()")).toHaveLength(2);
 });
+
+test("`resume --force` holds for a failing replica while another is sound", async (context) => {
+  const { apply, ask, sendTo, hasCounts, status } = await splitPipeline(context, 2);
+  const broken = Array(150).fill("{broken");
+  await apply();
+  await sendTo(1, broken);
+  await until(async () => expect(await status()).toMatchObject({ paused_by: "failures", workers: [null, null] }));
+  await ask("resume", "events", "--force");
+  // The new table has the other replica start over.
+  await sendTo(0, range(150).map((n) => ({ n })));
+  await hasCounts({ written: 150 });
+  for (const total of [300, 450, 600]) {
+    await sendTo(1, broken);
+    await hasCounts({ dead_letters: total });
+  }
+  expect((await status()).paused_by).toBe(null);
+});
+
+test("a stream that goes on failing under a new version still waits between its tries", async (context) => {
+  const { apply, store } = await splitPipeline(context, 1, { kafka: { topic: "none" } });
+  const row = async () => (await store("select failures, retry_at from weir_pipelines"))[0];
+  await apply();
+  await until(async () => expect((await row()).failures).toBeGreaterThan(0));
+  await apply({ kafka: { topic: "none_either" } });
+  await until(async () => expect((await row()).retry_at).toBe(null));
+});
