@@ -4,7 +4,10 @@ import { replicasOf } from "./replicas.ts";
 
 const othersOf = (db: Knex, { id, replica }: Fence) => replicasOf(db, id).whereNot({ replica }).select("replica");
 
-/** Runs `write` in a transaction, unless another replica has the turn. Says whether it has. A turn ends with its lease. */
+/**
+ * Runs `write` in a transaction, unless another replica has the turn, and says whether it has run. A turn ends with its
+ * holder's epoch: a lease that has only run out can still be renewed.
+ */
 export function unlessOthersTurn(
   db: Knex,
   fence: Fence,
@@ -12,7 +15,7 @@ export function unlessOthersTurn(
 ): Promise<boolean> {
   return db.transaction(async (transaction) => {
     await transaction.raw("select pg_advisory_xact_lock(hashtext(?))", [fence.id]);
-    const holders = await othersOf(transaction, fence).whereRaw("turn_epoch = epoch and lease_until > now()");
+    const holders = await othersOf(transaction, fence).whereRaw("turn_epoch = epoch");
     if (holders.length === 0) await write(transaction);
     return holders.length === 0;
   });
