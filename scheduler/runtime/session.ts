@@ -160,6 +160,13 @@ export class Session {
       updateFenced(this.db, this.lease, { last_error: { message, at: new Date().toISOString() } }).catch(() => {});
   }
 
+  /** Whether the pipeline has read nothing since it was made or reset. Replicas have positions from the start. */
+  async isFresh(): Promise<boolean> {
+    const { share, positions } = this.ledger.progress;
+    if (!share) return Object.keys(positions).length === 0;
+    return (await listReplicas(this.db, this.lease.id)).every(({ counts }) => !counts.read);
+  }
+
   positionOf(source: string): unknown {
     return positionIn(this.ledger.progress, source);
   }

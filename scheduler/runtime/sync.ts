@@ -180,12 +180,10 @@ export class Sync {
   ): Promise<void> {
     const { session } = this;
     const { db, log, ledger, lease, job } = session;
-    const { share, positions } = ledger.progress;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
-      turns: share ? new SharedTurns(db, lease, version) : loneTurns(db),
-      // Replicas have positions from the start.
-      isFresh: purpose !== "repeat" && (share ? !ledger.totals.read : Object.keys(positions).length === 0),
+      turns: ledger.progress.share ? new SharedTurns(db, lease, version) : loneTurns(db),
+      isFresh: purpose !== "repeat" && (await session.isFresh()),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
       beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,

@@ -57,3 +57,16 @@ test("a stream that goes on failing under a new version still waits between its 
   await apply({ kafka: { topic: "none_either" } });
   await until(async () => expect((await row()).retry_at).toBe(null));
 });
+
+test("a replica that has read nothing yet makes no table in place of a given one that is away", async (context) => {
+  const { apply, give, sendTo, hasCounts, hasRows, status, sql, database } = await splitPipeline(context, 2);
+  await give("(n Int32) ENGINE = MergeTree ORDER BY n");
+  await apply();
+  await sendTo(0, [{ n: 0 }]);
+  await hasCounts({ written: 1 });
+  await sql(`RENAME TABLE ${database}.events TO ${database}.away`);
+  await sendTo(1, [{ n: 1 }]);
+  await until(async () => expect((await status()).last_error.message).toMatch(/is gone, and it was not Weir's/));
+  await sql(`RENAME TABLE ${database}.away TO ${database}.events`);
+  await hasRows("n", [[0], [1]]);
+});
