@@ -41,7 +41,11 @@ export class Sync {
     const { session } = this;
     const { lease, job } = session;
     const { pipeline, version } = job;
+    const isRead = (config: SourceConfig) =>
+      !until || listedSources({ sources: [config] }).every(({ name }) => until.has(name));
+    const configs = pipeline.sources.filter(isRead);
     this.reading = { isBounded, hasBegun: false };
+    session.aliveAtMs = Date.now();
     const timer = isBounded
       ? setInterval(() => this.checkTimeout(), Math.min(1000, pipeline.timeout))
       : setTimeout(() => this.reading?.hasBegun && job.run?.recover(lease).catch(() => {}), SOUND_MS);
@@ -50,17 +54,15 @@ export class Sync {
       const discovered = await session.discover();
       await this.withLoader(pipeline, version, "read", async (loader, context) => {
         const enrolments = await context.turns.alone(async () => {
-          const enrolments = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
+          const all = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
+          // An overwrite that is opened and not read would empty its table.
+          const enrolments = all.filter(({ stream }) => configs.some(({ name }) => name === stream.source));
           await loader.open(enrolments);
           return enrolments;
         });
         if (session.ledger.progress.version !== version) await session.ledger.save({ version });
         const reading = { isBounded, until, streams: new Set(enrolments.map(({ stream }) => stream.id)) };
-        const isRead = (config: SourceConfig) =>
-          !until || listedSources({ sources: [config] }).every(({ name }) => until.has(name));
-        const sources = pipeline.sources
-          .filter(isRead)
-          .map(async (config) => (await session.source(config)).read(session.positionOf(config.name), reading));
+        const sources = configs.map(async (config) => (await session.source(config)).read(session.positionOf(config.name), reading));
         await loader.run(await Promise.all(sources), lease.stopping.signal);
       });
     }).finally(() => clearTimeout(timer));
