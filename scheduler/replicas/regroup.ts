@@ -52,12 +52,14 @@ async function deal(sessions: Session[], count: number, job: Job): Promise<void>
   });
   for (const config of sources.filter(({ join }) => join)) {
     const { handOver } = await import("../stages/join/hand-over.ts");
-    const olds = sessions.map(async (session) => ({
-      home: await session.homeOf(config),
-      position: session.positionOf(config.name),
-    }));
+    const olds = await Promise.all(
+      sessions.map(async (session) => ({
+        home: await session.homeOf(config),
+        position: session.positionOf(config.name),
+      })),
+    );
     const homes = await Promise.all(heirs.map(({ progress }) => first.homeOf(config, progress)));
-    const positions = await handOver(await Promise.all(olds), homes, positionIn(common, config.name));
+    const positions = await handOver(olds, homes, positionIn(common, config.name));
     for (const [index, position] of positions.entries()) {
       heirs[index].progress.positions = { [config.name]: position };
       heirs[index].waiting = position.waiting;

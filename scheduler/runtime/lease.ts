@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
 import { LeaseLostError } from "../errors.ts";
-import { askForLease, type Fence, LEASE_MS, releaseLease, renewLeases, type Seat, takeLease } from "../store/leases.ts";
+import { askForLease, type Fence, keyOf, LEASE_MS, releaseLease, renewLeases, type Seat, takeLease } from "../store/leases.ts";
 import type { Owner } from "../store/pipelines.ts";
 import { getReplica } from "../store/replicas.ts";
 import { isDead, SELF } from "./owner.ts";
@@ -31,7 +31,7 @@ export class Lease implements Fence {
     readonly epoch: number,
     public validUntilMs: number,
   ) {
-    setMaxListeners(0, this.ending.signal);
+    setMaxListeners(0, this.stopping.signal, this.ending.signal);
   }
 
   /** It rises within a lease, and from one to the next. */
@@ -67,25 +67,28 @@ export class StoppedError extends Error {}
 /** Takes leases for this process, and renews them all together. */
 export class LeaseKeeper {
   private readonly held = new Set<Lease>();
+  /** The seats that it is taking, which the store may already show as this process's. */
+  private readonly taking = new Set<string>();
   private isRenewing = false;
 
   constructor(private readonly heartbeatStore: () => Promise<Knex>) {}
 
-  async take(db: Knex, { id, replica }: Seat, owner: Owner | null): Promise<Lease | undefined> {
-    const isForgotten =
-      owner?.id === SELF.id && ![...this.held].some((lease) => lease.id === id && lease.replica === replica);
+  async take(db: Knex, seat: Seat, owner: Owner | null): Promise<Lease | undefined> {
+    const key = keyOf(seat);
+    if (this.taking.has(key)) return undefined;
+    const isForgotten = owner?.id === SELF.id && ![...this.held].some((lease) => keyOf(lease) === key);
     const validUntilMs = performance.now() + LEASE_MS;
-    const epoch = await takeLease(
-      db,
-      { id, replica },
-      SELF,
-      owner && (isDead(owner) || isForgotten) ? owner : undefined,
-    );
-    if (epoch === undefined) return undefined;
-    const lease = new Lease(id, replica, epoch, validUntilMs);
-    this.held.add(lease);
-    if (!this.isRenewing) void this.keepRenewing();
-    return lease;
+    this.taking.add(key);
+    try {
+      const epoch = await takeLease(db, seat, SELF, owner && (isDead(owner) || isForgotten) ? owner : undefined);
+      if (epoch === undefined) return undefined;
+      const lease = new Lease(seat.id, seat.replica, epoch, validUntilMs);
+      this.held.add(lease);
+      if (!this.isRenewing) void this.keepRenewing();
+      return lease;
+    } finally {
+      this.taking.delete(key);
+    }
   }
 
   /** Has its holder stop. `serve` takes it back once it is released. */
@@ -123,9 +126,7 @@ export class LeaseKeeper {
       .then((db) => renewLeases(db, leases))
       .catch(() => undefined);
     for (const lease of renewals ? leases : []) {
-      const renewal = renewals?.find(
-        ({ id, replica, epoch }) => id === lease.id && replica === lease.replica && epoch === lease.epoch,
-      );
+      const renewal = renewals?.find((other) => keyOf(other) === keyOf(lease) && other.epoch === lease.epoch);
       if (!renewal) lease.ending.abort(new LeaseLostError());
       else if (lease.version !== undefined && (renewal.must_stop || renewal.version > lease.version)) lease.stop();
       if (renewal) lease.validUntilMs = validUntilMs;

@@ -1,7 +1,7 @@
 import type { Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { logFor } from "../log.ts";
-import type { Seat } from "../store/leases.ts";
+import { keyOf } from "../store/leases.ts";
 import { listWork, type Work } from "../store/replicas.ts";
 import { listWorkers, signIn, signOut, WORKER_SIGN_MS } from "../store/workers.ts";
 import type { Host } from "./host.ts";
@@ -16,7 +16,6 @@ const tickMsOf = ({ environment }: Host) => (environment.DATABASE_URL ? 250 : 10
 /** Work that its worker has left lying for this long is anyone's. */
 const COURTESY_MS = 1500;
 
-const keyOf = ({ id, replica }: Seat) => `${id}/${replica}`;
 const isBounded = ({ schedule }: Work) => schedule?.kind !== "continuous";
 
 /** Starts this worker's share of the served pipelines when they are due. A tick only wakes it: the times are in the store. */

@@ -14,6 +14,8 @@ export interface Seat {
   replica: number;
 }
 
+export const keyOf = ({ id, replica }: Seat) => `${id}/${replica}`;
+
 /** The right to write a replica's progress, for as long as nobody has a later epoch. */
 export interface Fence extends Seat {
   epoch: number;
