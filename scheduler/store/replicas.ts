@@ -3,6 +3,7 @@ import type { Schedule } from "../../spec/schedule.ts";
 import { LeaseLostError } from "../errors.ts";
 import { type Fence, IS_WANTED, lockedInOrder, rowOf, type Seat, updateFenced } from "./leases.ts";
 import { asColumns, getPipeline, type PipelineRow, updatePipeline } from "./pipelines.ts";
+import { closeDeadRuns } from "./runs.ts";
 
 const LIGHT = ["owner", "counts", "activity", "lag", "waiting_since", "last_error"] as const;
 const OWN = [...LIGHT, "version", "due_at", "retry_at", "failures", "tolerates_failures", "progress", "pending"] as const;
@@ -83,6 +84,7 @@ export function replaceReplicas(
     for (const fence of followers) {
       await updateFenced(transaction, fence, AFRESH);
       await rowOf(transaction, fence).update({ progress: null });
+      await closeDeadRuns(transaction, fence);
     }
     for (const [index, row] of heirs.entries())
       await transaction("weir_replicas")

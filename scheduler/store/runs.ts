@@ -20,10 +20,15 @@ export interface Run {
   ended_at: Date | null;
 }
 
-/** Only the lease's holder starts a run, so any other of its replica that is still open has died. */
-export async function startRun(db: Knex, { id: pipeline, replica }: Seat, cause: RunCause): Promise<number> {
+/** For one who has just got a replica's lease: any run of it that is still open has died. */
+export async function closeDeadRuns(db: Knex, { id: pipeline, replica }: Seat): Promise<void> {
+  await db("weir_runs").where({ pipeline, replica, status: "running" }).update({ status: "interrupted" });
+}
+
+export async function startRun(db: Knex, seat: Seat, cause: RunCause): Promise<number> {
+  const { id: pipeline, replica } = seat;
   const runs = () => db("weir_runs").where({ pipeline });
-  await runs().where({ status: "running", replica }).update({ status: "interrupted" });
+  await closeDeadRuns(db, seat);
   const [{ id }] = await db("weir_runs").insert({ pipeline, replica, cause }).returning("id");
   const lastDropped = runs().select("id").orderBy("id", "desc").offset(RUNS_KEPT).limit(1);
   await runs().where("id", "<=", lastDropped).whereNot({ status: "running" }).delete();

@@ -70,3 +70,14 @@ test("a replica that has read nothing yet makes no table in place of a given one
   await sql(`RENAME TABLE ${database}.away TO ${database}.events`);
   await hasRows("n", [[0], [1]]);
 });
+
+test("the run of a replica that is killed and then done away with is not left open", async (context) => {
+  const { apply, run, ask, hasReplicas, workers } = await splitPipeline(context, 2);
+  const statuses = async () => (await ask("runs", "events")).map(({ status }) => status);
+  await apply();
+  await hasReplicas(2);
+  await until(async () => expect(await statuses()).toEqual(["running", "running"]));
+  await workers[0].kill();
+  await run();
+  expect(await statuses()).toEqual(["succeeded", "interrupted", "interrupted"]);
+});
