@@ -4,7 +4,7 @@ import type { Pipeline } from "../../spec/pipeline.ts";
 import { type Counts, noCounts } from "../counts.ts";
 import { PauseError } from "../errors.ts";
 import { type Log, logFor, logWith } from "../log.ts";
-import { forgetRetries, updateFenced, updatePipelineFenced } from "../store/leases.ts";
+import { forgetRetries, pauseFenced, updateFenced } from "../store/leases.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { endRun, type RunCause, saveRunLog, startRun } from "../store/runs.ts";
 import type { Host } from "./host.ts";
@@ -77,8 +77,7 @@ export class Run {
     const isStopped = wasStopped(lease, error);
     try {
       if (error instanceof PauseError) {
-        this.webhook.say("pause", message);
-        await updatePipelineFenced(db, lease, { pause: { by: error.by, reason: message } });
+        if (await pauseFenced(db, lease, { by: error.by, reason: message })) this.webhook.say("pause", message);
       } else if (error !== undefined && !isStopped) {
         // One message for each spell of failures.
         if (this.failures === 0) this.webhook.say("failure", message);

@@ -1,6 +1,6 @@
 import type { Knex } from "knex";
-import { LeaseLostError } from "../errors.ts";
-import { asColumns, type Owner, type PipelineRow, updatePipeline } from "./pipelines.ts";
+import { LeaseLostError, needsResume } from "../errors.ts";
+import { asColumns, type Owner, type Pause, type PipelineRow, updatePipeline } from "./pipelines.ts";
 
 export const LEASE_MS = 10_000;
 const leaseEnd = (db: Knex) => db.raw(`now() + interval '${LEASE_MS} milliseconds'`);
@@ -91,11 +91,14 @@ export async function updateFenced(
 /** Throws unless the lease is still held, and keeps it so until the end of the transaction. */
 export const holdFence = (transaction: Knex, fence: Fence) => updateFenced(transaction, fence, { id: fence.id });
 
-/** For what all of a pipeline's replicas share. */
-export function updatePipelineFenced(db: Knex, fence: Fence, changes: Partial<PipelineRow>): Promise<void> {
+/** Pauses all replicas. A pause that needs `resume` yields to none that does not. Says whether the cause is a new one. */
+export function pauseFenced(db: Knex, fence: Fence, pause: Pause): Promise<boolean> {
   return db.transaction(async (transaction) => {
     await holdFence(transaction, fence);
-    await updatePipeline(transaction, fence.id, changes);
+    const row = await transaction("weir_pipelines").where({ id: fence.id }).first("pause").forNoKeyUpdate();
+    if (needsResume(row.pause?.by) && !needsResume(pause.by)) return false;
+    await updatePipeline(transaction, fence.id, { pause });
+    return row.pause?.by !== pause.by;
   });
 }
 

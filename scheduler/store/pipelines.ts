@@ -71,6 +71,11 @@ export interface Activity {
   windowKeys?: number;
 }
 
+export interface Pause {
+  by: PauseCause;
+  reason: string;
+}
+
 export interface PipelineRow {
   id: string;
   name: string;
@@ -85,7 +90,7 @@ export interface PipelineRow {
   failures: number;
   /** The store's clock, which all workers share. */
   now: Date;
-  pause: { by: PauseCause; reason: string } | null;
+  pause: Pause | null;
   tolerates_failures: boolean;
   owner: Owner | null;
   is_leased: boolean;
