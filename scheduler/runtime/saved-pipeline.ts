@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { formatShape } from "../../spec/formats.ts";
 import { ConfigError, parse } from "../../spec/parse.ts";
 import { listedSources, notifySchema, type Pipeline, SOURCE_KINDS } from "../../spec/pipeline.ts";
 import { pushOf } from "../../spec/push.ts";
@@ -81,6 +82,20 @@ function checkSources({ progress, name }: PipelineRow, before: SavedDocument, af
   }
 }
 
+/** Replicas that are at different offsets would disagree on whose a message is, and all might pass it over. */
+function checkFormats({ progress: { share }, name }: PipelineRow, before: SavedDocument, after: SavedDocument): void {
+  // A registry may move, or change its password.
+  const formatOf = (kafka: Record<string, unknown>) =>
+    Object.keys(formatShape).map((key) => (key === "registry" ? Boolean(kafka[key]) : kafka[key]));
+  for (const [source, { by }] of Object.entries(share?.deals ?? {})) {
+    const [old, now] = [before, after].map(({ sources }) => sources.find((one) => one.name === source)?.kafka);
+    if (by !== "partition" && old && now && old.topic === now.topic && !isDeepStrictEqual(formatOf(old), formatOf(now)))
+      throw new ConfigError(
+        `The format of ${source} cannot change while all replicas read that topic. First apply the file as it was, with \`replicas: 1\`, and wait until it has one. If failures pause it before: scheduler resume ${name} --force`,
+      );
+  }
+}
+
 /** A cron schedule waits for its first time, and keeps a time that has been missed. All others but `manual` start at once. */
 function firstDueTime({ schedule: before, due_at, now }: PipelineRow, { schedule }: Pipeline): Date | null {
   if (schedule.kind === "manual") return null;
@@ -107,7 +122,7 @@ export async function savePipeline(
   const db = await host.store();
   const stored = await readDocument(db, id, version);
   if (isSaved(host, stored, document) && isDeepStrictEqual(row.schedule, schedule)) return version;
-  for (const check of stored ? [checkJoin, checkSources] : [])
+  for (const check of stored ? [checkJoin, checkSources, checkFormats] : [])
     check(row, stored as SavedDocument, document as SavedDocument);
   // The new version may have mended what paused it, or made it fail.
   const resumes = pause && !needsResume(pause.by);

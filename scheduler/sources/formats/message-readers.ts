@@ -18,6 +18,8 @@ const ABSENCE_MS = 10_000;
 export const isFramed = ({ view }: JsonInput, start: number, end: number) =>
   end - start >= HEADER_BYTES && view.getUint8(start) === 0;
 
+export const schemaIdAt = ({ view }: JsonInput, start: number) => view.getInt32(start + 1);
+
 const wire = new Wire();
 
 function transcode(schema: Schema, hasFrame: boolean, input: JsonInput, start: number, end: number, out: ByteWriter) {
@@ -80,7 +82,7 @@ export class RegistryReader {
 
   readonly read: ReadMessage = (input, start, end, out) => {
     if (!isFramed(input, start, end)) throw new DecodeError(NO_FRAME);
-    const id = input.view.getInt32(start + 1);
+    const id = schemaIdAt(input, start);
     const schema = this.pinnedIds?.includes(id) ? undefined : this.schemas.get(id);
     if (typeof schema === "object") return transcode(schema, true, input, start, end, out);
     if (schema) throw new DecodeError(schema);

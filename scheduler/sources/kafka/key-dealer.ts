@@ -4,8 +4,15 @@ import { Kind, type Span } from "../../../connector/engine/records/json-input.ts
 import { Members } from "../../../connector/engine/records/members.ts";
 import { ownsKey, ownsPartition, type Share } from "../../replicas/share.ts";
 import { looseName } from "../../tables/mapping.ts";
+import { isFramed, schemaIdAt } from "../formats/message-readers.ts";
 import { RecordReader } from "../record-reader.ts";
 import type { KafkaChunk } from "./kafka-chunk.ts";
+
+function lacksSchema({ originals, lackedIds }: KafkaChunk, index: number): boolean {
+  if (!originals || lackedIds.length === 0) return false;
+  const [input, start] = [originals.inputs[index], originals.starts[index]];
+  return isFramed(input, start, originals.ends[index]) && lackedIds.includes(schemaIdAt(input, start));
+}
 
 /** Picks one replica's records by the window's key. It reads nothing but the message, so all replicas agree. */
 export class KeyDealer {
@@ -26,6 +33,8 @@ export class KeyDealer {
   /** A message with no key goes by its partition. */
   isOwn(chunk: KafkaChunk, index: number): boolean {
     const { reader, key, fingerprint, share } = this;
+    // Another replica may come to it when the registry has its schema, and leave it to this one.
+    if (lacksSchema(chunk, index)) return true;
     const isRecord = chunk.ends[index] >= 0 && reader.read(chunk, index) === undefined;
     if (!isRecord || (key.missingParts() > 0 && !this.findOtherSpellings()))
       return ownsPartition(share, chunk.partitions[index]);

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
+import { avroType, framed, makeRegistry, record } from "../../support/registry.ts";
 import { kafkaPipeline } from "../../support/scheduler.ts";
 import { startWorkers } from "../../support/workers.ts";
 
@@ -80,4 +81,27 @@ test("the run of a replica that is killed and then done away with is not left op
   await workers[0].kill();
   await run();
   expect(await statuses()).toEqual(["succeeded", "interrupted", "interrupted"]);
+});
+
+test("no message is lost between replicas that could not all read it", async (context) => {
+  const registry = await makeRegistry();
+  const { apply, ask, refusal, file, sendTo, hasReplicas, hasCounts, hasRows, store } = await splitPipeline(context, 2, {
+    kafka: { registry: { url: registry.url } },
+    source: { dedup: { key: "id", window: "1h" } },
+  });
+  const schema = record("Event", { id: "int" });
+  const delaySecond = (delay) => store(`update weir_replicas set due_at = now() + interval '${delay}'`);
+  await apply();
+  await hasReplicas(2);
+  await ask("pause", "events");
+  await delaySecond("1 hour");
+  await ask("resume", "events");
+  await sendTo(1, range(20).map((id) => framed(1, avroType(schema).toBuffer({ id }))));
+  await hasCounts({ dead_letters: 20 });
+  expect(await refusal("apply", file({ kafka: { registry: undefined } }))).toMatch(/format of events cannot change/);
+
+  expect(registry.register("events-value", schema)).toBe(1);
+  await delaySecond("0");
+  await ask("dead-letters", "events", "replay");
+  await hasRows("toInt32(id)", range(20).map((id) => [id]));
 });
