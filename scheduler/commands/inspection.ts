@@ -5,6 +5,7 @@ import { type JoinConfig, listedSources, type Pipeline, type SourceConfig } from
 import type { PipelineFile } from "../pipeline-file.ts";
 import { pastedChunk } from "../preview/pasted.ts";
 import { firstFilled, firstRecords, fromEarliest } from "../preview/samples.ts";
+import { readCommonPositions } from "../replicas/positions.ts";
 import { bytesAt, KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Chunk, Source } from "../sources/source.ts";
@@ -45,7 +46,9 @@ export class Inspection {
     const find = pipeline.sources.some(({ airbyte, name }) => airbyte && !digests.has(name))
       ? ensurePipeline
       : findPipeline;
-    return new Inspection(call, pipeline, db, db && (await find(db, pipeline.name)), samples, digests);
+    const row = db && (await find(db, pipeline.name));
+    if (db && row) row.progress.positions = await readCommonPositions(db, row.id);
+    return new Inspection(call, pipeline, db, row, samples, digests);
   }
 
   /** The caller closes it. */

@@ -1,11 +1,10 @@
 import { sumCounts } from "../counts.ts";
-import { commonPositions, topicPositions } from "../replicas/positions.ts";
+import { readCommonPositions, topicPositions } from "../replicas/positions.ts";
 import { askLag } from "../runtime/lag.ts";
 import { describeOwner, isRunning } from "../runtime/owner.ts";
 import { kindOf } from "../runtime/saved-pipeline.ts";
 import { type Listing, listOverviews, type Overview, type SavedDocument } from "../store/overview.ts";
 import { getPipeline, NotFoundError } from "../store/pipelines.ts";
-import { listReplicas } from "../store/replicas.ts";
 import type { Call } from "./call.ts";
 
 const STALL_MS = 30_000;
@@ -81,7 +80,7 @@ export async function status(call: Call, { name, fresh }: { name?: string; fresh
   return Promise.all(
     summaries.map(async (summary) => {
       const row = await getPipeline(db, summary.name);
-      const positions = commonPositions((await listReplicas(db, row.id)).map(({ progress }) => progress));
+      const positions = await readCommonPositions(db, row.id);
       const lag = fresh ? await askLag(host, row, { ...row.progress, positions, share: undefined }) : summary.lag;
       // Other positions are large, or may hold what a source keeps secret.
       const offsets = [...topicPositions(positions)].map(([source, { offsets }]) => [source, offsets] as const);

@@ -1,5 +1,7 @@
+import type { Knex } from "knex";
 import type { KafkaPosition } from "../sources/kafka/kafka-chunk.ts";
 import type { Progress } from "../store/pipelines.ts";
+import { listReplicas } from "../store/replicas.ts";
 import { dealFor } from "./share.ts";
 
 type Positions = Progress["positions"];
@@ -46,6 +48,9 @@ export function commonPositions(replicas: readonly Progress[]): Positions {
     }),
   );
 }
+
+export const readCommonPositions = async (db: Knex, id: string) =>
+  commonPositions((await listReplicas(db, id)).map(({ progress }) => progress));
 
 /** By source, the furthest offset that any of `all` has in each partition of the topic that it now reads. */
 export function furthestOffsets(all: readonly Positions[], topicOf: (source: string) => string | undefined) {

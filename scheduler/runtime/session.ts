@@ -7,7 +7,7 @@ import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";
 import { ownGeneration, stateTable } from "../load/state-tables.ts";
 import { type Log, logFor } from "../log.ts";
-import { commonPositions, topicPositions } from "../replicas/positions.ts";
+import { readCommonPositions, topicPositions } from "../replicas/positions.ts";
 import { withDealtWindows } from "../replicas/share.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Source, StateHome } from "../sources/source.ts";
@@ -116,8 +116,7 @@ export class Session {
   }
 
   private async commonOffsets(source: string): Promise<number[] | undefined> {
-    const replicas = await listReplicas(this.db, this.lease.id);
-    return topicPositions(commonPositions(replicas.map(({ progress }) => progress))).get(source)?.offsets;
+    return topicPositions(await readCommonPositions(this.db, this.lease.id)).get(source)?.offsets;
   }
 
   source(config: SourceConfig): Promise<Source> {

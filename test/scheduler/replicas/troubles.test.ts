@@ -105,3 +105,11 @@ test("no message is lost between replicas that could not all read it", async (co
   await ask("dead-letters", "events", "replay");
   await hasRows("toInt32(id)", range(20).map((id) => [id]));
 });
+
+test("`check` goes by the offsets of all replicas", async (context) => {
+  const { apply, ask, file, sendTo, hasCounts } = await splitPipeline(context, 2);
+  await apply();
+  await sendTo(1, [{ n: 1 }]);
+  await hasCounts({ written: 1 });
+  expect(JSON.stringify(await ask("check", file()))).toMatch(/and 0 offsets to read/);
+});
