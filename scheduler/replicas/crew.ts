@@ -64,10 +64,16 @@ export function commonProgress(sessions: Session[]): Progress {
   };
 }
 
+/** What a new replica starts with. */
+export interface Heir {
+  progress: Progress;
+  waiting: number;
+}
+
 /** One replica for each of `heirs` takes the place of `sessions`. The first inherits the counts. */
 export async function replaceCrew(
   sessions: Session[],
-  heirs: { progress: Progress; waiting: number }[],
+  heirs: Heir[],
 ): Promise<void> {
   const [{ db, lease, job }] = sessions;
   const replicas = await listReplicas(db, lease.id);

@@ -10,7 +10,7 @@ import type { SeekTarget } from "../sources/source.ts";
 import type { JoinPosition } from "../stages/join/position.ts";
 import { getPipeline, type Progress, positionIn } from "../store/pipelines.ts";
 import { admitFollowers } from "../store/replicas.ts";
-import { commonProgress, replaceCrew, withEverySession } from "./crew.ts";
+import { commonProgress, type Heir, replaceCrew, withEverySession } from "./crew.ts";
 import { furthestOffsets } from "./positions.ts";
 import { dealsOf } from "./share.ts";
 
@@ -40,39 +40,49 @@ async function pinned(session: Session, config: SourceConfig, from: unknown): Pr
   return position;
 }
 
+/** Gives each of `heirs` its part of the join's state, and its position in that. */
+async function handJoinOver(sessions: Session[], config: SourceConfig, heirs: Heir[]): Promise<void> {
+  const { handOver } = await import("../stages/join/hand-over.ts");
+  const olds = await Promise.all(
+    sessions.map(async (session) => ({
+      home: await session.homeOf(config),
+      position: session.positionOf(config.name),
+    })),
+  );
+  const homes = await Promise.all(heirs.map(({ progress }) => sessions[0].homeOf(config, progress)));
+  const positions = await handOver(olds, homes, positionIn(heirs[0].progress, config.name));
+  for (const [index, position] of positions.entries()) {
+    heirs[index].progress.positions = { [config.name]: position };
+    heirs[index].waiting = position.waiting;
+  }
+}
+
+async function dropLeftOvers(session: Session, replicas: { progress: Progress }[]): Promise<void> {
+  const { lease, job } = session;
+  const { sources, destination } = job.pipeline;
+  const isUnused = isLeftOver(lease.id, sources, replicas);
+  await dropStateTables(await session.server(), destination.database, lease.id, (table) => {
+    // A worker that has lost its lease may see the tables of a later dealing.
+    lease.check();
+    return isUnused(table);
+  });
+}
+
 async function deal(sessions: Session[], count: number, job: Job): Promise<void> {
   const [first] = sessions;
+  const { sources } = job.pipeline;
+  // Each try that fails leaves a copy of a join's state.
+  await dropLeftOvers(first, sessions.map(({ ledger }) => ledger));
   const common = { ...commonProgress(sessions), version: undefined, dealing: randomUUID() };
-  const { sources, destination } = job.pipeline;
   for (const config of count > 1 ? sources : [])
     common.positions[config.name] = await pinned(first, config, positionIn(common, config.name));
-  const heirs = Array.from({ length: count }, (_, index) => {
+  const heirs = Array.from({ length: count }, (_, index): Heir => {
     const share = count > 1 ? { index, count, deals: dealsOf(job.pipeline) } : undefined;
-    return { progress: { ...common, share } as Progress, waiting: 0 };
+    return { progress: { ...common, share }, waiting: 0 };
   });
-  for (const config of sources.filter(({ join }) => join)) {
-    const { handOver } = await import("../stages/join/hand-over.ts");
-    const olds = await Promise.all(
-      sessions.map(async (session) => ({
-        home: await session.homeOf(config),
-        position: session.positionOf(config.name),
-      })),
-    );
-    const homes = await Promise.all(heirs.map(({ progress }) => first.homeOf(config, progress)));
-    const positions = await handOver(olds, homes, positionIn(common, config.name));
-    for (const [index, position] of positions.entries()) {
-      heirs[index].progress.positions = { [config.name]: position };
-      heirs[index].waiting = position.waiting;
-    }
-  }
+  if (sources[0].join) await handJoinOver(sessions, sources[0], heirs);
   await replaceCrew(sessions, heirs);
-  const owned = heirs.map(({ progress }) => progress);
-  await dropStateTables(
-    await first.server(),
-    destination.database,
-    first.lease.id,
-    isLeftOver(first.lease.id, sources, owned),
-  );
+  await dropLeftOvers(first, heirs);
 }
 
 /**

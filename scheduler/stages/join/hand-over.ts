@@ -1,4 +1,4 @@
-import { ownsPartition, ownsStoredKey } from "../../replicas/share.ts";
+import { ownsStoredKey } from "../../replicas/share.ts";
 import type { StateHome } from "../../sources/source.ts";
 import { Role } from "./frame.ts";
 import type { SegmentId } from "./outbox.ts";
@@ -32,7 +32,7 @@ export async function handOver(
     await copy(first.table.claimRows(first.id[0], Role.RightClaim, "1"));
     for (const [number, old] of olds.entries()) {
       await copy(old.table.claimRows(old.id[0], Role.LeftClaim, ownsStoredKey(place)));
-      if (!ownsPartition(place, number)) continue;
+      if (number % heirs.length !== index) continue;
       await copy(old.table.waitingRows(old.id[0], nextId));
       nextId += old.waiting;
     }
