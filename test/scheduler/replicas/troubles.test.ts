@@ -113,3 +113,13 @@ test("`check` goes by the offsets of all replicas", async (context) => {
   await hasCounts({ written: 1 });
   expect(JSON.stringify(await ask("check", file()))).toMatch(/and 0 offsets to read/);
 });
+
+test("replicas share a topic on the embedded store too", async (context) => {
+  const { apply, sendTo, hasCounts, hasReplicas } = await splitPipeline(context, 3, { isEmbedded: true });
+  for (const [round, replicas] of [3, 2].entries()) {
+    await apply({ pipeline: { replicas } });
+    await hasReplicas(replicas);
+    for (const partition of range(3)) await sendTo(partition, [{ [`n${partition}`]: round }]);
+    await hasCounts({ read: 3 + 3 * round, written: 3 + 3 * round });
+  }
+});
