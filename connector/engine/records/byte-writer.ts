@@ -1,4 +1,10 @@
-import { Char } from "./chars.ts";
+import { needsEscape } from "./plain-text.ts";
+
+const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
+  Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
+);
+
+export const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** A growing buffer with the primitives of ClickHouse's RowBinary format. */
 export class ByteWriter {
@@ -67,8 +73,11 @@ export class ByteWriter {
     const count = end - start;
     const at = this.claim(count);
     const { view } = this;
-    if (count < 8) {
+    if (count < 4) {
       for (let offset = 0; offset < count; offset++) view.setUint8(at + offset, source.getUint8(start + offset));
+    } else if (count <= 8) {
+      view.setInt32(at, source.getInt32(start, true), true);
+      view.setInt32(at + count - 4, source.getInt32(end - 4, true), true);
     } else if (count <= 320) {
       const last = count - 8;
       for (let offset = 0; offset < last; offset += 8)
@@ -104,8 +113,11 @@ export class ByteWriter {
 
   /** A byte of a JSON string's content, escaped if it has to be. */
   jsonByte(byte: number): void {
-    if (byte >= Char.Space && byte !== Char.Quote && byte !== Char.Backslash) this.byte(byte);
-    else this.text(JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
+    if (!needsEscape(byte)) this.byte(byte);
+    else {
+      const escaped = ESCAPES[byte];
+      for (let index = 0; index < escaped.length; index++) this.byte(escaped[index]);
+    }
   }
 
   text(value: string): this {
