@@ -31,7 +31,11 @@ export const ownGeneration = ({ generation, dealing = "", share }: Progress) =>
   generation + dealing + (share?.index ?? "");
 
 /** Whether a table was one replica's own, and is that of none of `replicas`. */
-export function isLeftOver(pipelineId: string, sources: readonly { name: string }[], replicas: readonly { progress: Progress }[]) {
+export function isLeftOver(
+  pipelineId: string,
+  sources: readonly { name: string }[],
+  replicas: readonly { progress: Progress }[],
+) {
   const purposes = ["trial", "join", "outbox"] as const;
   const inUse = replicas.flatMap(({ progress }) =>
     sources.flatMap(({ name }) =>

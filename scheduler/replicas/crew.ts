@@ -71,10 +71,7 @@ export interface Heir {
 }
 
 /** One replica for each of `heirs` takes the place of `sessions`. The first inherits the counts. */
-export async function replaceCrew(
-  sessions: Session[],
-  heirs: Heir[],
-): Promise<void> {
+export async function replaceCrew(sessions: Session[], heirs: Heir[]): Promise<void> {
   const [{ db, lease, job }] = sessions;
   const replicas = await listReplicas(db, lease.id);
   const totals = sumCounts(...replicas.map(({ counts }) => counts));

@@ -72,7 +72,10 @@ async function deal(sessions: Session[], count: number, job: Job): Promise<void>
   const [first] = sessions;
   const { sources } = job.pipeline;
   // Each try that fails leaves a copy of a join's state.
-  await dropLeftOvers(first, sessions.map(({ ledger }) => ledger));
+  await dropLeftOvers(
+    first,
+    sessions.map(({ ledger }) => ledger),
+  );
   const common = { ...commonProgress(sessions), version: undefined, dealing: randomUUID() };
   for (const config of count > 1 ? sources : [])
     common.positions[config.name] = await pinned(first, config, positionIn(common, config.name));

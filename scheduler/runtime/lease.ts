@@ -3,7 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Knex } from "knex";
 import { ConfigError } from "../../spec/parse.ts";
 import { LeaseLostError } from "../errors.ts";
-import { askForLease, type Fence, keyOf, LEASE_MS, releaseLease, renewLeases, type Seat, takeLease } from "../store/leases.ts";
+import {
+  askForLease,
+  type Fence,
+  keyOf,
+  LEASE_MS,
+  releaseLease,
+  renewLeases,
+  type Seat,
+  takeLease,
+} from "../store/leases.ts";
 import type { Owner } from "../store/pipelines.ts";
 import { getReplica } from "../store/replicas.ts";
 import { isDead, SELF } from "./owner.ts";

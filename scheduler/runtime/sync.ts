@@ -62,7 +62,9 @@ export class Sync {
         });
         if (session.ledger.progress.version !== version) await session.ledger.save({ version });
         const reading = { isBounded, until, streams: new Set(enrolments.map(({ stream }) => stream.id)) };
-        const sources = configs.map(async (config) => (await session.source(config)).read(session.positionOf(config.name), reading));
+        const sources = configs.map(async (config) =>
+          (await session.source(config)).read(session.positionOf(config.name), reading),
+        );
         await loader.run(await Promise.all(sources), lease.stopping.signal);
       });
     }).finally(() => clearTimeout(timer));

@@ -6,7 +6,16 @@ import { asColumns, getPipeline, type PipelineRow, updatePipeline } from "./pipe
 import { closeDeadRuns } from "./runs.ts";
 
 const LIGHT = ["owner", "counts", "activity", "lag", "waiting_since", "last_error"] as const;
-const OWN = [...LIGHT, "version", "due_at", "retry_at", "failures", "tolerates_failures", "progress", "pending"] as const;
+const OWN = [
+  ...LIGHT,
+  "version",
+  "due_at",
+  "retry_at",
+  "failures",
+  "tolerates_failures",
+  "progress",
+  "pending",
+] as const;
 const SHARED_SHAPE = [...OWN, "epoch", "turn_epoch", "lease_until", "yield_until"];
 const IS_LEASED = "coalesce(r.lease_until > now(), false) as is_leased";
 

@@ -41,7 +41,10 @@ test("`resume --force` holds for a failing replica while another is sound", asyn
   await until(async () => expect(await status()).toMatchObject({ paused_by: "failures", workers: [null, null] }));
   await ask("resume", "events", "--force");
   // The new table has the other replica start over.
-  await sendTo(0, range(150).map((n) => ({ n })));
+  await sendTo(
+    0,
+    range(150).map((n) => ({ n })),
+  );
   await hasCounts({ written: 150 });
   for (const total of [300, 450, 600]) {
     await sendTo(1, broken);
@@ -85,10 +88,14 @@ test("the run of a replica that is killed and then done away with is not left op
 
 test("no message is lost between replicas that could not all read it", async (context) => {
   const registry = await makeRegistry();
-  const { apply, ask, refusal, file, sendTo, hasReplicas, hasCounts, hasRows, store } = await splitPipeline(context, 2, {
-    kafka: { registry: { url: registry.url } },
-    source: { dedup: { key: "id", window: "1h" } },
-  });
+  const { apply, ask, refusal, file, sendTo, hasReplicas, hasCounts, hasRows, store } = await splitPipeline(
+    context,
+    2,
+    {
+      kafka: { registry: { url: registry.url } },
+      source: { dedup: { key: "id", window: "1h" } },
+    },
+  );
   const schema = record("Event", { id: "int" });
   const delaySecond = (delay) => store(`update weir_replicas set due_at = now() + interval '${delay}'`);
   await apply();
@@ -96,14 +103,20 @@ test("no message is lost between replicas that could not all read it", async (co
   await ask("pause", "events");
   await delaySecond("1 hour");
   await ask("resume", "events");
-  await sendTo(1, range(20).map((id) => framed(1, avroType(schema).toBuffer({ id }))));
+  await sendTo(
+    1,
+    range(20).map((id) => framed(1, avroType(schema).toBuffer({ id }))),
+  );
   await hasCounts({ dead_letters: 20 });
   expect(await refusal("apply", file({ kafka: { registry: undefined } }))).toMatch(/format of events cannot change/);
 
   expect(registry.register("events-value", schema)).toBe(1);
   await delaySecond("0");
   await ask("dead-letters", "events", "replay");
-  await hasRows("toInt32(id)", range(20).map((id) => [id]));
+  await hasRows(
+    "toInt32(id)",
+    range(20).map((id) => [id]),
+  );
 });
 
 test("`check` goes by the offsets of all replicas", async (context) => {
