@@ -10,7 +10,7 @@ import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { readSpool, updateFenced } from "../store/leases.ts";
+import { fenced, readSpool, updateFenced } from "../store/leases.ts";
 import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
@@ -186,6 +186,7 @@ export class Sync {
     const { db, log, ledger, lease, job } = session;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
+      fenced: (write) => fenced(db, lease, write),
       turns: ledger.progress.share ? new SharedTurns(db, lease, version) : loneTurns(db),
       isFresh: purpose !== "repeat" && (await session.isFresh()),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),

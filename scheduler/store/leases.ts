@@ -88,13 +88,17 @@ export async function updateFenced(
   if (count === 0) throw new LeaseLostError();
 }
 
-/** Throws unless the lease is still held, and keeps it so until the end of the transaction. */
-export const holdFence = (transaction: Knex, fence: Fence) => updateFenced(transaction, fence, { id: fence.id });
+/** Runs `write` in a transaction, if the lease is still held, and keeps it so until the end. */
+export function fenced<Result>(db: Knex, fence: Fence, write: (transaction: Knex) => Promise<Result>): Promise<Result> {
+  return db.transaction(async (transaction) => {
+    await updateFenced(transaction, fence, { id: fence.id });
+    return write(transaction);
+  });
+}
 
 /** Pauses all replicas. A pause that needs `resume` yields to none that does not. Says whether the cause is a new one. */
 export function pauseFenced(db: Knex, fence: Fence, pause: Pause): Promise<boolean> {
-  return db.transaction(async (transaction) => {
-    await holdFence(transaction, fence);
+  return fenced(db, fence, async (transaction) => {
     const row = await transaction("weir_pipelines").where({ id: fence.id }).first("pause").forNoKeyUpdate();
     if (needsResume(row.pause?.by) && !needsResume(pause.by)) return false;
     await updatePipeline(transaction, fence.id, { pause });

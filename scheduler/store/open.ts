@@ -2,6 +2,7 @@ import knex, { type Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { MIGRATIONS } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
+import { sheddingDeadConnections } from "./dead-connections.ts";
 
 const MIGRATIONS_TABLE = "weir_migrations";
 /** "weir" in ASCII. */
@@ -48,7 +49,7 @@ const connect = (url: string, connectionsMax: number, queryMsMax: number) =>
       // A frozen worker must not keep a row locked for so long that the lease in it runs out.
       idle_in_transaction_session_timeout: 6000,
     },
-    pool: { min: 0, max: connectionsMax },
+    pool: { min: 0, max: connectionsMax, ...sheddingDeadConnections(url) },
   });
 
 /** Leases are renewed on a connection of their own, so that they never wait behind a pipeline's writes. */
