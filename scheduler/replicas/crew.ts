@@ -64,17 +64,25 @@ export function commonProgress(sessions: Session[]): Progress {
   };
 }
 
+/** What a new replica starts with. */
+export interface Heir {
+  progress: Progress;
+  waiting: number;
+}
+
 /** One replica for each of `heirs` takes the place of `sessions`. The first inherits the counts. */
-export async function replaceCrew(
-  sessions: Session[],
-  heirs: { progress: Progress; waiting: number }[],
-): Promise<void> {
+export async function replaceCrew(sessions: Session[], heirs: Heir[]): Promise<void> {
   const [{ db, lease, job }] = sessions;
-  const totals = sumCounts(...(await listReplicas(db, lease.id)).map(({ counts }) => counts));
+  const replicas = await listReplicas(db, lease.id);
+  const totals = sumCounts(...replicas.map(({ counts }) => counts));
   await replaceReplicas(
     db,
     sessions.map(({ lease }) => lease),
-    heirs.map(({ progress, waiting }, index) => ({ progress, counts: { ...(index === 0 && totals), waiting } })),
+    heirs.map(({ progress, waiting }, index) => ({
+      progress,
+      counts: { ...(index === 0 && totals), waiting },
+      tolerates_failures: replicas.some(({ tolerates_failures }) => tolerates_failures),
+    })),
     job.version,
   );
 }

@@ -1,6 +1,6 @@
 import type { Knex } from "knex";
-import { LeaseLostError } from "../errors.ts";
-import { asColumns, type Owner, type PipelineRow, updatePipeline } from "./pipelines.ts";
+import { LeaseLostError, needsResume } from "../errors.ts";
+import { asColumns, type Owner, type Pause, type PipelineRow, updatePipeline } from "./pipelines.ts";
 
 export const LEASE_MS = 10_000;
 const leaseEnd = (db: Knex) => db.raw(`now() + interval '${LEASE_MS} milliseconds'`);
@@ -14,6 +14,8 @@ export interface Seat {
   replica: number;
 }
 
+export const keyOf = ({ id, replica }: Seat) => `${id}/${replica}`;
+
 /** The right to write a replica's progress, for as long as nobody has a later epoch. */
 export interface Fence extends Seat {
   epoch: number;
@@ -22,6 +24,9 @@ export interface Fence extends Seat {
 export const rowOf = (db: Knex, { id, replica }: Seat) =>
   replica === 0 ? db("weir_pipelines").where({ id }) : db("weir_replicas").where({ id, replica });
 const fencedRow = (db: Knex, fence: Fence) => rowOf(db, fence).where({ epoch: fence.epoch });
+
+/** The keys of some rows. Whoever changes several replicas locks them in this order, or two would wait for each other. */
+export const lockedInOrder = (rows: Knex.QueryBuilder, key: string[]) => rows.select(key).orderBy(key).forNoKeyUpdate();
 
 /** Takes the lease if it is free, or still belongs to `deadOwner`. Returns its epoch. */
 export async function takeLease(
@@ -51,7 +56,7 @@ export async function renewLeases(db: Knex, fences: Fence[]): Promise<Renewal[]>
     values.length === 0
       ? []
       : db(`${table} as r`)
-          .whereIn(key, values)
+          .whereIn(key, lockedInOrder(db(table).whereIn(key, values), key))
           .update({ lease_until: leaseEnd(db) })
           .returning([
             ...["id", "epoch", db.raw(`${replica} as replica`), db.raw(`${ofPipeline("version")} as version`)],
@@ -91,9 +96,15 @@ export function fenced<Result>(db: Knex, fence: Fence, write: (transaction: Knex
   });
 }
 
-/** For what all of a pipeline's replicas share. */
-export const updatePipelineFenced = (db: Knex, fence: Fence, changes: Partial<PipelineRow>) =>
-  fenced(db, fence, (transaction) => updatePipeline(transaction, fence.id, changes));
+/** Pauses all replicas. A pause that needs `resume` yields to none that does not. Says whether the cause is a new one. */
+export function pauseFenced(db: Knex, fence: Fence, pause: Pause): Promise<boolean> {
+  return fenced(db, fence, async (transaction) => {
+    const row = await transaction("weir_pipelines").where({ id: fence.id }).first("pause").forNoKeyUpdate();
+    if (needsResume(row.pause?.by) && !needsResume(pause.by)) return false;
+    await updatePipeline(transaction, fence.id, { pause });
+    return row.pause?.by !== pause.by;
+  });
+}
 
 export async function beginWait(db: Knex, fence: Fence): Promise<void> {
   await fencedRow(db, fence).update(waiting(db));
