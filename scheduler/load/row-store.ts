@@ -43,12 +43,11 @@ async function openOwn(
       await sink.store(rows, Promise.resolve(), attempt);
       if (!tombstones) return true;
       // The same version twice is one row to a ReplacingMergeTree, so these need no check.
-      await server.retrying(() => {
-        attempt.beforeSend();
-        return plan.stream.version.length > 0
+      await server.retrying(() =>
+        plan.stream.version.length > 0
           ? deleteByCopy(server, { ...found, definition }, plan.key, tombstones)
-          : sendRows(server, { table }, tombstones);
-      });
+          : sendRows(server, { table }, tombstones),
+      );
       await sink.cancelMoved(`endsWith(${ROW_ID.name}, ${literal(tombstones.idSuffix)})`);
       return true;
     },

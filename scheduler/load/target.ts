@@ -19,7 +19,6 @@ export interface TargetContext {
   /** The batch that is being stored. */
   current(): Draft;
   amendIntent(draft: Draft): Promise<void>;
-  beforeSend(): void;
   /** Runs one action at a time for each table. */
   inTurn<Result>(table: TableName, action: () => Promise<Result>): Promise<Result>;
   /** Whether batches are tried in a scratch table first, because the server has lately refused a row. */
@@ -82,7 +81,7 @@ export class Target implements Sink {
     counts.late += state?.observe(rows) ?? 0;
     // An insert drops from its batch the rows that have landed, but their keys are still to be stored.
     const claims = rows.takeClaims();
-    const attempt = { token: draft.uuidOf(stream), isRepeat: draft.isRepeat, beforeSend: context.beforeSend };
+    const attempt = { token: draft.uuidOf(stream), isRepeat: draft.isRepeat };
     const marks = async (take: () => Promise<Marks>) => {
       if (Object.hasOwn(intent.marks, stream)) return intent.marks[stream];
       intent.marks[stream] = await take();

@@ -16,7 +16,6 @@ import { WindowState } from "./window-state.ts";
 export interface TargetsContext extends SchemaContext {
   budget: ClaimBudget;
   ledger: StoreLedger;
-  beforeSend(): void;
   isScreening(): boolean;
   /** Whether a source knows that none of its records still to come has a time before now. */
   isAtPresent(source: string): Promise<boolean>;
@@ -31,7 +30,7 @@ export class Targets {
   storing: Draft | undefined;
   private readonly byStream = new Map<string, Target>();
   private readonly windows = new Map<string, WindowState>();
-  private readonly turns = new Map<string, Promise<unknown>>();
+  private readonly lastWrites = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly context: TargetsContext,
@@ -93,15 +92,15 @@ export class Targets {
   }
 
   private async bind(schema: StreamSchema): Promise<void> {
-    const { ledger, beforeSend, isScreening } = this.context;
+    const { ledger, isScreening } = this.context;
     const { stream } = schema.plan;
     const context = {
-      ...{ beforeSend, isScreening, current: () => this.storing as Draft },
+      ...{ isScreening, current: () => this.storing as Draft },
       amendIntent: ({ intent }: Draft) => ledger.amendIntent(intent),
       inTurn: <Result>({ name }: TableName, action: () => Promise<Result>) => {
         // After a failure the batch is left to recovery, so the rest need not be tried.
-        const turn = (this.turns.get(name) ?? Promise.resolve()).then(action);
-        this.turns.set(name, turn);
+        const turn = (this.lastWrites.get(name) ?? Promise.resolve()).then(action);
+        this.lastWrites.set(name, turn);
         return turn;
       },
     };
@@ -169,7 +168,6 @@ export class Targets {
       const { count } = await countDeadLetters(db, { pipeline: pipelineId, stream: stream.id });
       const hasRows = async () =>
         found && (await server.retrying(() => server.rows(`SELECT 1 FROM ${qualified(table)} LIMIT 1`))).length > 0;
-      this.context.beforeSend();
       if (count > 0 && !(await hasRows())) spoilt.push(label(live));
       else await swapStaging(server, live, table);
     }

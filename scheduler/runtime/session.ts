@@ -109,7 +109,7 @@ export class Session {
     const { lease, budget, job } = this;
     const generation = ownGeneration(progress);
     return {
-      ...{ server: await this.server(), generation, budget, beforeSend: () => lease.check() },
+      ...{ server: await this.server(), generation, budget },
       tableFor: (purpose) => stateTable(job.pipeline.destination.database, lease.id, generation, name, purpose),
       nextAttempt: () => lease.nextAttempt(),
     };

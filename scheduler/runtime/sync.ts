@@ -190,7 +190,6 @@ export class Sync {
       turns: ledger.progress.share ? new SharedTurns(db, lease, version) : loneTurns(db),
       isFresh: purpose !== "repeat" && (await session.isFresh()),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
-      beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
       isAtPresent: async (name) => {
         const config = job.pipeline.sources.find((source) => source.name === name);

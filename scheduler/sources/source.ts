@@ -87,7 +87,6 @@ export interface StateHome {
   tableFor(purpose: StatePurpose): TableName;
   /** Higher than any that the pipeline has had, in any process. */
   nextAttempt(): number;
-  beforeSend(): void;
   budget: ClaimBudget;
 }
 

@@ -24,8 +24,6 @@ export interface Attempt {
   token: string;
   /** Whether an earlier process may have sent the batch. */
   isRepeat: boolean;
-  /** Throws if this process may no longer write. */
-  beforeSend(): void;
 }
 
 /** Tokens apply per block, so a batch must make the same single block each time that it is sent. */
@@ -104,7 +102,6 @@ export async function insertOnce(
   let tokenUsed = attempt?.isRepeat ?? false;
   let viewError: unknown;
   const send = async () => {
-    attempt?.beforeSend();
     tokenUsed = true;
     await sendRows(server, target, batch, token).catch((error) => {
       if (isViewError(error)) viewError = error;

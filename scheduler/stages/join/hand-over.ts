@@ -26,7 +26,7 @@ export async function handOver(
   for (const [index, home] of heirs.entries()) {
     const place = { index, count: heirs.length };
     const table = await open(home);
-    const copy = (rows: string) => table.copy(FIRST, rows, home.beforeSend);
+    const copy = (rows: string) => table.copy(FIRST, rows);
     let { nextId } = first;
     await copy(first.table.heldRights(first.id[0]));
     await copy(first.table.claimRows(first.id[0], Role.RightClaim, "1"));
@@ -36,7 +36,7 @@ export async function handOver(
       await copy(old.table.waitingRows(old.id[0], nextId));
       nextId += old.waiting;
     }
-    await table.mark(FIRST, home.beforeSend);
+    await table.mark(FIRST);
     const { clockMs, rightNames } = first;
     const start = positionOf(common, home.generation);
     positions.push({ ...start, id: FIRST, nextId, waiting: nextId - first.nextId, clockMs, leftNames, rightNames });

@@ -228,7 +228,7 @@ export class JoinSource implements Source {
     );
     if (target.to !== "available") return position;
     position.waiting = (await state.measure(position.id[0], ALL_LEFTS)).lefts;
-    await state.mark(position.id, home.beforeSend);
+    await state.mark(position.id);
     if (isSettled(position)) return position;
     return outbox.read(position.id).then(
       () => position,

@@ -62,25 +62,14 @@ export class JoinTable {
     return server.retrying(() => server.rows<Row>(sql, { settings: STEP_SETTINGS }));
   }
 
-  /** Safe to repeat, since whoever reads takes one of equal rows. */
-  insert(sql: string, rows: Buffer, beforeSend: () => void): Promise<void> {
+  /** With no `rows`, `sql` selects them. Safe to repeat, since whoever reads takes one of equal rows. */
+  insert(sql: string, rows?: Buffer): Promise<void> {
     const { server } = this.site;
-    return server.retrying(() => {
-      beforeSend();
-      return server.insert(`INSERT INTO ${this.name} ${sql} FORMAT RowBinary`, rows, {
-        settings: STEP_SETTINGS,
-        exclusiveTo: this.table,
-      });
-    });
-  }
-
-  /** As safe to repeat. */
-  insertSelect(sql: string, beforeSend: () => void): Promise<void> {
-    const { server } = this.site;
-    return server.retrying(() => {
-      beforeSend();
-      return server.command(`INSERT INTO ${this.name} ${sql}`, { settings: STEP_SETTINGS, exclusiveTo: this.table });
-    });
+    const statement = `INSERT INTO ${this.name} ${sql}`;
+    const options = { settings: STEP_SETTINGS, exclusiveTo: this.table };
+    return server.retrying(() =>
+      rows ? server.insert(`${statement} FORMAT RowBinary`, rows, options) : server.command(statement, options),
+    );
   }
 
   async alter(changes: string[]): Promise<void> {

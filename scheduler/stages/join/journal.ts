@@ -55,11 +55,10 @@ export class Journal {
     if (!open) return this.stored;
     this.open = undefined;
     const { row, changes, last } = open;
-    const { beforeSend } = store.home;
     this.stored = this.stored.then(async () => {
       await Promise.all([
-        changes.length > 0 && store.state.write(last[1], changes.written(), beforeSend),
-        store.outbox.write(last, row, beforeSend),
+        changes.length > 0 && store.state.write(last[1], changes.written()),
+        store.outbox.write(last, row),
       ]);
       row.length = changes.length = 0;
       this.spare.push(changes, row);

@@ -74,10 +74,10 @@ export class Outbox {
   }
 
   /** A row is filed under its last segment. */
-  write(last: SegmentId, row: ByteWriter, beforeSend: () => void): Promise<void> {
+  write(last: SegmentId, row: ByteWriter): Promise<void> {
     row.closeCount(0, row.length - SIZE_BYTES);
     for (const number of last) row.int64(number);
-    return this.table.insert("(segments, segment, attempt)", row.written(), beforeSend);
+    return this.table.insert("(segments, segment, attempt)", row.written());
   }
 
   async read(id: SegmentId): Promise<Segment> {

@@ -77,11 +77,10 @@ export class StateTable {
     return new StateTable(await JoinTable.open(server, table, COLUMNS));
   }
 
-  write(attempt: number, changes: Buffer, beforeSend: () => void): Promise<void> {
+  write(attempt: number, changes: Buffer): Promise<void> {
     return this.table.insert(
       `SELECT segment, ${attempt}, ${Object.keys(COLUMNS)} FROM input('segment UInt64, ${INPUT}')`,
       changes,
-      beforeSend,
     );
   }
 
@@ -106,10 +105,10 @@ export class StateTable {
   }
 
   /** Notes a segment with no changes. */
-  mark([segment, attempt]: SegmentId, beforeSend: () => void): Promise<void> {
+  mark([segment, attempt]: SegmentId): Promise<void> {
     const row = new ByteWriter();
     writeNote(segment, Role.Segment, 0, row);
-    return this.write(attempt, row.written(), beforeSend);
+    return this.write(attempt, row.written());
   }
 
   /** The picked records that are held after a segment. */
@@ -121,9 +120,9 @@ export class StateTable {
   }
 
   /** Adds the rows that a query on another join's table gives, as a part of one segment. */
-  copy([segment, attempt]: SegmentId, rows: string, beforeSend: () => void): Promise<void> {
+  copy([segment, attempt]: SegmentId, rows: string): Promise<void> {
     const columns = Object.keys(COLUMNS);
-    return this.table.insertSelect(`SELECT ${segment}, ${attempt}, ${columns} FROM (${rows})`, beforeSend);
+    return this.table.insert(`SELECT ${segment}, ${attempt}, ${columns} FROM (${rows})`);
   }
 
   heldRights(segment: number): string {
