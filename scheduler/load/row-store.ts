@@ -52,24 +52,19 @@ async function openOwn(
   return {
     trial,
     async store({ rows, tombstones, attempt, isReplay, hasDeadLetters }) {
-      // The same version twice is one row to a ReplacingMergeTree, so deletes need no check.
-      const send = (action: () => Promise<void>) =>
-        server.retrying(() => {
-          attempt.beforeSend();
-          return action();
-        });
       const replayed = deletesByCopy && isReplay && rows.rowCount > 0 && batchFilter(ROW_ID.name, rows);
       await sink.store(rows, Promise.resolve(), attempt);
+      // The same version twice is one row to a ReplacingMergeTree, so deletes need no check.
       if (replayed) {
-        await send(() => deleteByCopy(server, own, plan.key, tombstonesKeptFor(own, plan.key, replayed)));
+        await server.retrying(() => deleteByCopy(server, own, plan.key, tombstonesKeptFor(own, plan.key, replayed)));
         await sink.cancelMoved(replayed);
       }
       if (!tombstones) return true;
       if (deletesByCopy) {
         const given = tombstonesIn(tombstones);
-        await send(() => deleteByCopy(server, own, plan.key, given));
-        if (await hasDeadLetters()) await send(() => keepTombstones(server, own, plan.key, given));
-      } else await send(() => sendRows(server, { table }, tombstones));
+        await server.retrying(() => deleteByCopy(server, own, plan.key, given));
+        if (await hasDeadLetters()) await server.retrying(() => keepTombstones(server, own, plan.key, given));
+      } else await server.retrying(() => sendRows(server, { table }, tombstones));
       await sink.cancelMoved(`endsWith(${ROW_ID.name}, ${literal(tombstones.idSuffix)})`);
       return true;
     },

@@ -7,7 +7,7 @@ import type { Environment } from "../../spec/references.ts";
 import { StoreLedger } from "../load/ledger.ts";
 import { ownGeneration, stateTable } from "../load/state-tables.ts";
 import { type Log, logFor } from "../log.ts";
-import { commonPositions, topicPositions } from "../replicas/positions.ts";
+import { readCommonPositions, topicPositions } from "../replicas/positions.ts";
 import { withDealtWindows } from "../replicas/share.ts";
 import { openSource } from "../sources/open-source.ts";
 import type { Source, StateHome } from "../sources/source.ts";
@@ -109,15 +109,14 @@ export class Session {
     const { lease, budget, job } = this;
     const generation = ownGeneration(progress);
     return {
-      ...{ server: await this.server(), generation, budget, beforeSend: () => lease.check() },
+      ...{ server: await this.server(), generation, budget },
       tableFor: (purpose) => stateTable(job.pipeline.destination.database, lease.id, generation, name, purpose),
       nextAttempt: () => lease.nextAttempt(),
     };
   }
 
   private async commonOffsets(source: string): Promise<number[] | undefined> {
-    const replicas = await listReplicas(this.db, this.lease.id);
-    return topicPositions(commonPositions(replicas.map(({ progress }) => progress))).get(source)?.offsets;
+    return topicPositions(await readCommonPositions(this.db, this.lease.id)).get(source)?.offsets;
   }
 
   source(config: SourceConfig): Promise<Source> {
@@ -159,6 +158,13 @@ export class Session {
     this.log.warn(message);
     if (message.includes("will be retried"))
       updateFenced(this.db, this.lease, { last_error: { message, at: new Date().toISOString() } }).catch(() => {});
+  }
+
+  /** Whether the pipeline has read nothing since it was made or reset. Replicas have positions from the start. */
+  async isFresh(): Promise<boolean> {
+    const { share, positions } = this.ledger.progress;
+    if (!share) return Object.keys(positions).length === 0;
+    return (await listReplicas(this.db, this.lease.id)).every(({ counts }) => !counts.read);
   }
 
   positionOf(source: string): unknown {

@@ -10,7 +10,7 @@ import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts
 import { KeptChunk, runsOfOneStream } from "../sources/kept-chunk.ts";
 import type { Chunk, Reading, Source } from "../sources/source.ts";
 import { unpackRecords } from "../sources/spool.ts";
-import { fenced, readSpool, updatePipelineFenced } from "../store/leases.ts";
+import { fenced, readSpool, updateFenced } from "../store/leases.ts";
 import type { Intent } from "../store/pipelines.ts";
 import { enrol } from "../tables/stream-roll.ts";
 import { loadFormerPipeline } from "./saved-pipeline.ts";
@@ -41,7 +41,11 @@ export class Sync {
     const { session } = this;
     const { lease, job } = session;
     const { pipeline, version } = job;
+    const isRead = (config: SourceConfig) =>
+      !until || listedSources({ sources: [config] }).every(({ name }) => until.has(name));
+    const configs = pipeline.sources.filter(isRead);
     this.reading = { isBounded, hasBegun: false };
+    session.aliveAtMs = Date.now();
     const timer = isBounded
       ? setInterval(() => this.checkTimeout(), Math.min(1000, pipeline.timeout))
       : setTimeout(() => this.reading?.hasBegun && job.run?.recover(lease).catch(() => {}), SOUND_MS);
@@ -50,17 +54,17 @@ export class Sync {
       const discovered = await session.discover();
       await this.withLoader(pipeline, version, "read", async (loader, context) => {
         const enrolments = await context.turns.alone(async () => {
-          const enrolments = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
+          const all = await enrol(context, pipeline, discovered, session.ledger.progress.version === version);
+          // An overwrite that is opened and not read would empty its table.
+          const enrolments = all.filter(({ stream }) => configs.some(({ name }) => name === stream.source));
           await loader.open(enrolments);
           return enrolments;
         });
         if (session.ledger.progress.version !== version) await session.ledger.save({ version });
         const reading = { isBounded, until, streams: new Set(enrolments.map(({ stream }) => stream.id)) };
-        const isRead = (config: SourceConfig) =>
-          !until || listedSources({ sources: [config] }).every(({ name }) => until.has(name));
-        const sources = pipeline.sources
-          .filter(isRead)
-          .map(async (config) => (await session.source(config)).read(session.positionOf(config.name), reading));
+        const sources = configs.map(async (config) =>
+          (await session.source(config)).read(session.positionOf(config.name), reading),
+        );
         await loader.run(await Promise.all(sources), lease.stopping.signal);
       });
     }).finally(() => clearTimeout(timer));
@@ -180,15 +184,12 @@ export class Sync {
   ): Promise<void> {
     const { session } = this;
     const { db, log, ledger, lease, job } = session;
-    const { share, positions } = ledger.progress;
     const context: LoaderContext = {
       ...{ db, log, ledger, server: await session.server(), budget: session.budget, pipelineId: lease.id },
       fenced: (write) => fenced(db, lease, write),
-      turns: share ? new SharedTurns(db, lease, version) : loneTurns(db),
-      // Replicas have positions from the start.
-      isFresh: purpose !== "repeat" && (share ? !ledger.totals.read : Object.keys(positions).length === 0),
+      turns: ledger.progress.share ? new SharedTurns(db, lease, version) : loneTurns(db),
+      isFresh: purpose !== "repeat" && (await session.isFresh()),
       onSchemaChange: (message) => job.run?.webhook.say("schema_change", message),
-      beforeSend: () => lease.check(),
       isScreening: () => this.batchesToScreen > 0,
       isAtPresent: async (name) => {
         const config = job.pipeline.sources.find((source) => source.name === name);
@@ -254,7 +255,7 @@ export class Sync {
     const { row, db, lease } = this.session;
     if (row.tolerates_failures && signs.isMostlySound) {
       row.tolerates_failures = false;
-      await updatePipelineFenced(db, lease, { tolerates_failures: false });
+      await updateFenced(db, lease, { tolerates_failures: false });
     }
     if (!row.tolerates_failures && deadLetters.length > 0 && signs.isMostlyFailing)
       throw new PauseError("failures", signs.describeFailure(deadLetters));

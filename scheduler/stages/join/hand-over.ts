@@ -1,4 +1,4 @@
-import { ownsPartition, ownsStoredKey } from "../../replicas/share.ts";
+import { ownsStoredKey } from "../../replicas/share.ts";
 import type { StateHome } from "../../sources/source.ts";
 import { Role } from "./frame.ts";
 import type { SegmentId } from "./outbox.ts";
@@ -26,17 +26,17 @@ export async function handOver(
   for (const [index, home] of heirs.entries()) {
     const place = { index, count: heirs.length };
     const table = await open(home);
-    const copy = (rows: string) => table.copy(FIRST, rows, home.beforeSend);
+    const copy = (rows: string) => table.copy(FIRST, rows);
     let { nextId } = first;
     await copy(first.table.heldRights(first.id[0]));
     await copy(first.table.claimRows(first.id[0], Role.RightClaim, "1"));
     for (const [number, old] of olds.entries()) {
       await copy(old.table.claimRows(old.id[0], Role.LeftClaim, ownsStoredKey(place)));
-      if (!ownsPartition(place, number)) continue;
+      if (number % heirs.length !== index) continue;
       await copy(old.table.waitingRows(old.id[0], nextId));
       nextId += old.waiting;
     }
-    await table.mark(FIRST, home.beforeSend);
+    await table.mark(FIRST);
     const { clockMs, rightNames } = first;
     const start = positionOf(common, home.generation);
     positions.push({ ...start, id: FIRST, nextId, waiting: nextId - first.nextId, clockMs, leftNames, rightNames });
