@@ -122,11 +122,13 @@ function judge(samples: Sample[]): string[] {
   row("Middle third", ...middle.map(whole));
   row("Last third", ...last.map(whole));
   const [rate, ...gauges] = Object.keys(samples[0]);
+  // A window holds a span of time, so its rows follow the rate.
+  const allowed = (name: string) => (1 + MARGIN) * (name === "State rows" ? last[0] / middle[0] : 1);
   return [
     // What has stopped is flat too.
     ...(last[0] > middle[0] / 2 ? [] : [`${rate} fell by half or more.`]),
     ...gauges
-      .filter((_, index) => !(last[index + 1] <= middle[index + 1] * (1 + MARGIN)))
+      .filter((name, index) => !(last[index + 1] <= middle[index + 1] * allowed(name)))
       .map((name) => `${name} grew by more than ${MARGIN * 100}%.`),
   ];
 }
