@@ -173,6 +173,8 @@ test.for(["committed", "all"])(
   async (lost, context) => {
     const { left, right, start, file, run, ask, refusal, rows, give } = await joinPipeline(context, {
       topics: { left: { partitions: 2 } },
+      // Its segments are then so small that a batch spans several.
+      join: { memory_mb: 2 },
       destination: { batch: { max_rows: 25, max_delay: "1h" }, columns: [{ name: "key", from: "_kafka.key" }] },
     });
     await give("(n Int32, key String, pad String, role String) ENGINE = MergeTree ORDER BY n");
