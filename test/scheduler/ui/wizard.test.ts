@@ -113,9 +113,9 @@ test("a topic is deduplicated, filtered and reshaped", async (context) => {
   await wizard.pick("ClickHouse DDL");
   await sees("ORDER BY (`state`, `id`)", preview);
   await looksRight();
+  await control("Replicas").fill("65");
+  expect(await faultOf("Replicas")).toContain("64");
   await control("Replicas").fill("2");
-  expect(await faultOf("Replicas")).toContain("must be 1");
-  await control("Replicas").fill("");
   await wizard.deploy(topic.name);
   const rows = [1, 6, LONG_ID].map((id) => [String(id), "paid", `u${id}@example.com`]);
   await hasRows("id, state, email", rows, topic.name);
