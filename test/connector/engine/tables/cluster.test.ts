@@ -36,7 +36,7 @@ async function onCluster(cluster, losesReply) {
         ),
       ),
     expectClusterWide() {
-      for (const sql of ddl()) expect(sql).toContain(clause);
+      for (const sql of ddl()) expect(sql).toContain(` ON CLUSTER \`${cluster}\``);
       for (const sql of ddl().filter((sql) => sql.includes("MergeTree("))) expect(sql).toContain("ENGINE = Replicated");
     },
   };
