@@ -63,13 +63,19 @@ const VALUE = { ...SCALARS, kind: "B", tags: ["a", ""], sums: { a: 1 }, next: nu
 const AVRO_MESSAGE = avroType.toBuffer({ ...VALUE, next: VALUE });
 const readAvro = await readerOf("avro", avroRecord(AVRO_FIELDS));
 
+/** It rounds an int that has too many bytes, and is then no reference. */
+function readByAvsc(bytes: Buffer): unknown {
+  const value = avroType.fromBuffer(bytes);
+  return avroType.isValid(value) ? value : undefined;
+}
+
 export const avro: Target = {
   seeds: [AVRO_MESSAGE, avroType.toBuffer(VALUE)],
   refusals: [DecodeError],
   check: (bytes) =>
     assertAgreement(
       decode(readAvro, bytes),
-      attempt(() => avroType.fromBuffer(bytes)),
+      attempt(() => readByAvsc(bytes)),
     ),
 };
 
