@@ -1,10 +1,9 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdir, writeFile } from "node:fs/promises";
+import { constants, mkdir, open, writeFile } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join, resolve } from "node:path";
-import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export interface EmbeddedOptions {
@@ -64,7 +63,10 @@ export async function startEmbeddedClickHouse(options: EmbeddedOptions): Promise
     `<clickhouse><users_config>users.xml</users_config>${configXml}</clickhouse>`,
   );
 
+  // The engine aborts when a peer resets a connection, unless it believes that a person runs it from a terminal.
+  const terminal = await open("/dev/ptmx", constants.O_RDWR | constants.O_NOCTTY).catch(() => undefined);
   const serverArguments = [
+    ...(terminal ? ["--interactive", "--progress=off", "--progress-table=off"] : []),
     `--path=${join(directory, "data")}`,
     `--config-file=${join(directory, "config.xml")}`,
     `--listen_host=${HOST}`,
@@ -74,10 +76,12 @@ export async function startEmbeddedClickHouse(options: EmbeddedOptions): Promise
   const child = fork(new URL("./embedded-process.js", import.meta.url), serverArguments, {
     cwd: directory,
     execArgv: [],
-    stdio: ["ignore", "ignore", "pipe", "ipc"],
+    stdio: [terminal?.fd ?? "ignore", "ignore", "pipe", "ipc"],
   });
-  const exited = once(child, "exit");
-  const complaints = child.stderr ? text(child.stderr) : "";
+  const exited = once(child, "close");
+  let complaints = "";
+  child.stderr?.setEncoding("utf8").on("data", (more) => (complaints += more));
+  await terminal?.close();
   const stop = async () => {
     child.kill("SIGKILL");
     await exited;
@@ -90,9 +94,11 @@ export async function startEmbeddedClickHouse(options: EmbeddedOptions): Promise
       () => false,
     );
   for (const deadline = Date.now() + START_TIMEOUT_MS; !(await isUp()); await sleep(25)) {
-    if (child.exitCode !== null || child.signalCode !== null || Date.now() > deadline) {
+    // At a terminal, an error leaves it waiting at its prompt.
+    const hasFailed = child.exitCode !== null || child.signalCode !== null || complaints.includes("Received exception");
+    if (hasFailed || Date.now() > deadline) {
       await stop();
-      throw new Error(`The embedded ClickHouse did not start. ${await complaints}`.trim());
+      throw new Error(`The embedded ClickHouse did not start. ${complaints.trim()}`.trim());
     }
   }
   return {
