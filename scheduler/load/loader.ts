@@ -36,7 +36,7 @@ export class Loader {
   /** The record at which the loop stopped, for its table to be opened or changed. */
   private blocked: Unread | undefined;
   private upkeepAtMs = Date.now() + UPKEEP_MS;
-  private needsUpkeep = false;
+  private drifted: Target[] = [];
 
   constructor(
     private readonly context: LoaderContext,
@@ -79,7 +79,7 @@ export class Loader {
     // One approval covers every change that waits, so the pause names them all.
     const held = await mapTables([...tables], (table) => openTable(table).then(() => [], heldChangesIn));
     if (held.flat().length > 0) throw new ApprovalError(held.flat());
-    if (tables.size < this.streams.length) await this.targets.followDrift();
+    if (tables.size < this.streams.length) await this.targets.follow(await this.targets.drifted());
   }
 
   /** Until the sources end, or `stop` is aborted and what has been read is stored. */
@@ -124,9 +124,9 @@ export class Loader {
       if (unread.chunk.count > 0 && !this.targets.get(unread.chunk.stream)) this.blocked = unread;
       else if (Date.now() >= this.upkeepAtMs) {
         this.upkeepAtMs = Date.now() + UPKEEP_MS;
-        this.needsUpkeep = await this.targets.hasDrifted();
+        this.drifted = await this.targets.drifted();
       }
-      if (this.blocked || this.needsUpkeep) feed.leaveOff(unread);
+      if (this.blocked || this.drifted.length > 0) feed.leaveOff(unread);
       else yield unread;
     }
   }
@@ -178,15 +178,14 @@ export class Loader {
 
   /** Nothing is in flight now. */
   private async upkeep(): Promise<void> {
-    const { targets, blocked, needsUpkeep } = this;
+    const { targets, blocked, drifted } = this;
     this.blocked = undefined;
-    this.needsUpkeep = false;
-    if (blocked || (needsUpkeep && (await targets.hasDrifted())))
-      await this.context.turns.alone(() => this.changeTables(blocked, needsUpkeep));
+    this.drifted = [];
+    if (blocked || drifted.length > 0) await this.context.turns.alone(() => this.changeTables(blocked, drifted));
     await targets.expireKeys();
   }
 
-  private async changeTables(blocked: Unread | undefined, mayHaveDrifted: boolean): Promise<void> {
+  private async changeTables(blocked: Unread | undefined, drifted: Target[]): Promise<void> {
     const { targets } = this;
     const target = blocked && targets.get(blocked.chunk.stream);
     if (target)
@@ -195,6 +194,6 @@ export class Loader {
         new Sample(target.schema.plan.stages, blocked.chunk, blocked.from, this.filling?.intent.timeMs),
       );
     else if (blocked) await targets.open(this.streams.find(({ id }) => id === blocked.chunk.stream) as Stream);
-    if (mayHaveDrifted) await targets.followDrift();
+    await targets.follow(drifted);
   }
 }

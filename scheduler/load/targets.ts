@@ -124,13 +124,14 @@ export class Targets {
     if ((await this.drifted([target])).length > 0) await schema.follow();
     else await schema.evolve(sample, input.need?.misfits ?? []);
     await this.bind(schema);
-    await this.followDrift(
-      this.all.filter((other) => other.schema !== schema && other.schema.plan.table.name === schema.plan.table.name),
+    const others = this.all.filter(
+      (one) => one.schema !== schema && one.schema.plan.table.name === schema.plan.table.name,
     );
+    await this.follow(await this.drifted(others));
   }
 
-  async followDrift(targets = this.all): Promise<void> {
-    for (const { schema } of await this.drifted(targets)) {
+  async follow(drifted: Target[]): Promise<void> {
+    for (const { schema } of drifted) {
       await schema.follow();
       await this.bind(schema);
     }
@@ -140,12 +141,8 @@ export class Targets {
     return [...this.windows.values()].some((state) => state.isExpiryDue(Date.now()));
   }
 
-  async hasDrifted(): Promise<boolean> {
-    return (await this.drifted(this.all)).length > 0;
-  }
-
   /** Those whose tables are no longer as they were last seen. */
-  private async drifted(targets: Target[]): Promise<Target[]> {
+  async drifted(targets = this.all): Promise<Target[]> {
     if (targets.length === 0) return [];
     const names = targets.map(({ schema }) => schema.plan.table.name);
     const { site } = targets[0].schema;
