@@ -54,17 +54,17 @@ export class Inbox {
   }
 
   /** The delivered parcels from `key` on. */
-  async list(key: ParcelKey): Promise<{ key: ParcelKey; stream: Parcel["stream"] }[]> {
+  async list(key: ParcelKey): Promise<ParcelKey[]> {
     const rows = await this.parcels()
       .whereRaw("(delivery, id) >= (?, ?)", key)
       .orderBy(["delivery", "id"])
-      .select("delivery", "id", "stream");
-    return rows.map(({ delivery, id, stream }) => ({ key: [Number(delivery), Number(id)], stream }));
+      .select("delivery", "id");
+    return rows.map(({ delivery, id }) => [Number(delivery), Number(id)]);
   }
 
-  async read([delivery, id]: ParcelKey): Promise<Buffer | undefined> {
-    const row = await this.parcels().where({ delivery, id }).first("bytes");
-    return row && Buffer.from(row.bytes);
+  async read([delivery, id]: ParcelKey): Promise<Parcel | undefined> {
+    const row = await this.parcels().where({ delivery, id }).first("stream", "bytes");
+    return row && { stream: row.stream, bytes: Buffer.from(row.bytes) };
   }
 
   async dropBefore(key: ParcelKey): Promise<void> {

@@ -110,9 +110,10 @@ export class AirbyteSource implements Source {
   private async *drain(store: ParcelStore, streams: ReadonlySet<string>): AsyncGenerator<Chunk, boolean> {
     const { name: source } = this.source;
     let isEnd = false;
-    for (const { key, stream } of await this.inbox.list(this.position.next)) {
-      const bytes = await store.take(key);
-      if (!bytes) throw goneError();
+    for (const key of await this.inbox.list(this.position.next)) {
+      const parcel = await store.take(key);
+      if (!parcel) throw goneError();
+      const { stream, bytes } = parcel;
       const { states, index: first } = this.position;
       const note: Note | undefined = stream === null ? JSON.parse(bytes.toString()) : undefined;
       const after: AirbytePosition = { states: note?.states ?? states, next: [key[0], key[1] + 1], index: 0 };
@@ -144,6 +145,10 @@ export class AirbyteSource implements Source {
       catalog,
       ...(state && jobs.some(({ isIncremental }) => isIncremental) && { state }),
     });
+    const deliver = async (isEnd: boolean) => {
+      await sorter.deliver(isEnd);
+      return this.drain(store, streams);
+    };
     let failure: { error: unknown } | undefined;
     for (let reading = reads.next(); ; ) {
       reading.catch(() => {});
@@ -158,20 +163,15 @@ export class AirbyteSource implements Source {
         failure = { error };
       }
       if (failure || next?.done) break;
-      if (!next) {
-        await sorter.deliver(false);
-        yield* this.drain(store, streams);
-      } else {
+      if (!next) yield* await deliver(false);
+      else {
         if (next.value.length > 0) this.options.onAlive?.();
         reading = reads.next();
         yield* this.overwrites(sorter, false);
       }
     }
     // Its last checkpoint stands, whatever came after.
-    if (!failure || sorter.coveredAtMs !== undefined) {
-      await sorter.deliver(!failure);
-      yield* this.drain(store, streams);
-    }
+    if (!failure || sorter.coveredAtMs !== undefined) yield* await deliver(!failure);
     if (failure) throw failure.error;
     yield* this.overwrites(sorter, true);
   }
@@ -190,11 +190,16 @@ export class AirbyteSource implements Source {
 
   async *replay(ranges: unknown[]): AsyncGenerator<Chunk> {
     const store = new ParcelStore(this.inbox);
-    const streams = new Map((await this.inbox.list([0, 0])).map(({ key, stream }) => [key[1], stream]));
     for (const [key, from, to] of ranges as [ParcelKey, number, number][]) {
-      const [stream, bytes] = [streams.get(key[1]), await store.take(key)];
-      if (!stream || !bytes) throw goneError();
-      yield parcelChunk(stream, bytes, { source: this.source.name, positionAt: () => undefined }, from, to);
+      const parcel = await store.take(key);
+      if (!parcel?.stream) throw goneError();
+      yield parcelChunk(
+        parcel.stream,
+        parcel.bytes,
+        { source: this.source.name, positionAt: () => undefined },
+        from,
+        to,
+      );
     }
   }
 

@@ -5,10 +5,14 @@ const KEPT_BYTES_MAX = 64 * 2 ** 20;
 const WRITES_AHEAD_MAX = 4;
 
 const pack = async ({ stream, bytes }: Parcel): Promise<Parcel> => ({ stream, bytes: await lz4().compress(bytes) });
+const unpack = ({ stream, bytes }: Parcel): Parcel => ({ stream, bytes: lz4().uncompressSync(bytes) });
 
-/** Packs parcels into the inbox while the source is read on. It keeps the latest, which saves fetching them back. */
+/**
+ * Packs parcels into the inbox while the source is read on. As long as there is room it also keeps them until they are
+ * taken, which saves fetching them back.
+ */
 export class ParcelStore {
-  private readonly kept = new Map<number, Buffer>();
+  private readonly kept = new Map<number, Parcel>();
   private keptBytes = 0;
   private readonly writes: Promise<number>[] = [];
 
@@ -38,19 +42,19 @@ export class ParcelStore {
     for (const [index, id] of ids.entries()) this.keep(id, parcels[index]);
   }
 
-  private keep(id: number, { bytes }: Parcel): void {
+  private keep(id: number, parcel: Parcel): void {
     if (this.keptBytes >= KEPT_BYTES_MAX) return;
-    this.kept.set(id, bytes);
-    this.keptBytes += bytes.length;
+    this.kept.set(id, parcel);
+    this.keptBytes += parcel.bytes.length;
   }
 
   /** Nothing if the inbox does not have it. */
-  async take(key: ParcelKey): Promise<Parcel["bytes"] | undefined> {
+  async take(key: ParcelKey): Promise<Parcel | undefined> {
     const kept = this.kept.get(key[1]);
     this.kept.delete(key[1]);
-    this.keptBytes -= kept?.length ?? 0;
+    this.keptBytes -= kept?.bytes.length ?? 0;
     if (kept) return kept;
     const packed = await this.inbox.read(key);
-    return packed && lz4().uncompressSync(packed);
+    return packed && unpack(packed);
   }
 }
