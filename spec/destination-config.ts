@@ -74,7 +74,7 @@ function withoutBlanks(value: unknown): unknown {
 }
 
 /** Airbyte's destination has two keys for clusters. Weir's `cluster` does the work of both. */
-function withAirbyteCluster(given: unknown): unknown {
+function withAirbyteCluster(given: unknown, warnings: string[]): unknown {
   if (typeof given !== "object" || Array.isArray(given)) return given;
   const { cluster_name, use_replicated_engines, ...rest } = given as Record<string, unknown>;
   const { cluster = cluster_name } = rest;
@@ -82,14 +82,19 @@ function withAirbyteCluster(given: unknown): unknown {
     throw new ConfigError('The config is not valid. cluster_name: differs from "cluster"; give only one');
   if (cluster) return { ...rest, cluster };
   // Alone it is meant for a Replicated database, whose tables Weir replicates unasked. Elsewhere it needs a warning.
-  return use_replicated_engines ? given : rest;
+  if (use_replicated_engines)
+    warnings.push(
+      'The config key "use_replicated_engines" is ignored. New tables are replicated only in a Replicated database, or with "cluster".',
+    );
+  return rest;
 }
 
 const stem = (key: string) => key.toLowerCase().replace(/[^a-z]|s$|name$/g, "");
 
-/** Airbyte may add keys of its own, so unknown ones are returned; a near miss of a known key is an error. */
-export function parseDestinationConfig(value: unknown): { config: DestinationConfig; unknownKeys: string[] } {
-  const given = withAirbyteCluster(withoutBlanks(value) ?? {});
+/** Airbyte may add keys of its own, so unknown ones draw a warning; a near miss of a known key is an error. */
+export function parseDestinationConfig(value: unknown): { config: DestinationConfig; warnings: string[] } {
+  const warnings: string[] = [];
+  const given = withAirbyteCluster(withoutBlanks(value) ?? {}, warnings);
   const knownKeys = Object.keys(destinationConfigSchema.shape);
   const givenKeys = given && typeof given === "object" ? Object.keys(given) : [];
   const unknownKeys = givenKeys.filter((key) => !knownKeys.includes(key));
@@ -99,6 +104,7 @@ export function parseDestinationConfig(value: unknown): { config: DestinationCon
     if (key !== "name" && key !== "namespace" && Object.hasOwn(streamOptionsSchema.shape, key)) {
       throw new ConfigError(`The config is not valid. ${key}: belongs in an entry of "streams"`);
     }
+    warnings.push(`The config key "${key}" is not known, and is ignored.`);
   }
-  return { config: parse(destinationConfigSchema, given, "config"), unknownKeys };
+  return { config: parse(destinationConfigSchema, given, "config"), warnings };
 }

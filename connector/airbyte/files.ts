@@ -33,13 +33,8 @@ async function readJson(path: string, subject: string): Promise<JsonInput> {
 
 export async function readConfig(path: string, warn: (message: string) => void): Promise<DestinationConfig> {
   const input = await readJson(path, "config");
-  const { config, unknownKeys } = parseDestinationConfig(JSON.parse(input.bytes.toString()));
-  for (const key of unknownKeys)
-    warn(
-      key === "use_replicated_engines"
-        ? `The config key "${key}" is ignored. New tables are replicated only in a Replicated database, or with "cluster".`
-        : `The config key "${key}" is not known, and is ignored.`,
-    );
+  const { config, warnings } = parseDestinationConfig(JSON.parse(input.bytes.toString()));
+  for (const warning of warnings) warn(warning);
   return config;
 }
 

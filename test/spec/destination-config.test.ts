@@ -55,7 +55,9 @@ test.each([
 });
 
 test("keys that Airbyte may add are reported, not refused", () => {
-  expect(parse({ jdbc_url_params: "x" }).unknownKeys).toEqual(["jdbc_url_params"]);
+  expect(parse({ jdbc_url_params: "x" }).warnings).toEqual([
+    'The config key "jdbc_url_params" is not known, and is ignored.',
+  ]);
 });
 
 test("the cluster settings of Airbyte's destination are taken over", () => {
@@ -64,5 +66,7 @@ test("the cluster settings of Airbyte's destination are taken over", () => {
 });
 
 test("replicated engines with no cluster, as for a Replicated database, are reported, not refused", () => {
-  expect(parse({ use_replicated_engines: true }).unknownKeys).toEqual(["use_replicated_engines"]);
+  expect(parse({ use_replicated_engines: true }).warnings).toEqual([
+    expect.stringContaining("only in a Replicated database"),
+  ]);
 });
