@@ -2,6 +2,7 @@ import type { Knex } from "knex";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
 import { logFor } from "../log.ts";
 import { keyOf } from "../store/leases.ts";
+import type { Owner } from "../store/pipelines.ts";
 import { listWork, type Work } from "../store/replicas.ts";
 import { listWorkers, signIn, signOut, WORKER_SIGN_MS } from "../store/workers.ts";
 import type { Host } from "./host.ts";
@@ -24,6 +25,7 @@ export class Supervisor {
   private storeFault: string | undefined;
   private readonly running = new Map<string, { lease: Lease; done: Promise<void>; isBounded: boolean }>();
   private signedAtMs = 0;
+  private home: string | undefined;
   /** Since when each piece of work has been there for the taking. */
   private freeSinceMs = new Map<string, number>();
 
@@ -50,31 +52,31 @@ export class Supervisor {
       await rest;
     }
     for (const { lease } of this.running.values()) lease.stop();
-    await signIn(db, { ...SELF, isLeaving: true }).catch(() => {});
+    await signIn(db, { ...SELF, home: this.home, isLeaving: true }).catch(() => {});
     await Promise.all([...this.running.values()].map(({ done }) => done));
     await signOut(db, SELF).catch(() => {});
   }
 
   /** Streams and runs with an end are spread apart, since only streams move. */
-  private async ownShare(db: Knex, work: Work[]): Promise<Set<Work>> {
-    const others = work.length > 0 ? await listWorkers(db) : [];
-    const workers = [SELF, ...others.filter((worker) => !worker.isLeaving && !isDead(worker))].map(({ id }) => id);
+  private ownShare(work: Work[], living: Owner[]): Set<Work> {
+    const workers = [SELF, ...living.filter(({ isLeaving }) => !isLeaving)].map(({ id }) => id);
     const homeless = work.filter(({ home }) => !home);
-    const ownHome = homeless.length < work.length ? await this.host.directory.id() : undefined;
     const own = [homeless.filter(isBounded), homeless.filter((one) => !isBounded(one))].flatMap((group) => {
       const placed = group.map((one) => ({ id: one.id, worker: isRunning(one) ? one.owner?.id : undefined }));
       const places = place(placed, workers);
       return group.filter((_, index) => places[index] === SELF.id);
     });
-    return new Set([...own, ...work.filter(({ home }) => home && home === ownHome)]);
+    return new Set([...own, ...work.filter(({ home }) => home && home === this.home)]);
   }
 
   private async startDue(db: Knex): Promise<void> {
     const { host, running } = this;
     const work = await listWork(db);
-    const isTimeToSign = Date.now() - this.signedAtMs > WORKER_SIGN_MS;
+    const home = work.some((one) => one.home) ? await host.directory.id() : this.home;
+    const isTimeToSign = home !== this.home || Date.now() - this.signedAtMs > WORKER_SIGN_MS;
     if (isTimeToSign) {
-      await signIn(db, SELF);
+      await signIn(db, { ...SELF, home });
+      this.home = home;
       this.signedAtMs = Date.now();
     }
     const free = work.filter(
@@ -84,7 +86,8 @@ export class Supervisor {
     this.freeSinceMs = new Map(free.map(keyOf).map((key) => [key, wereFree.get(key) ?? Date.now()]));
     // With nothing to take, only a worker that has come or gone changes the plan.
     if (free.length === 0 && !isTimeToSign) return;
-    const own = await this.ownShare(db, work);
+    const living = work.length > 0 ? (await listWorkers(db)).filter((worker) => !isDead(worker)) : [];
+    const own = this.ownShare(work, living);
     for (const one of work.filter((one) => !own.has(one))) {
       const held = running.get(keyOf(one))?.lease;
       if (held && Date.now() >= held.movableAtMs) held.stop();
@@ -93,7 +96,11 @@ export class Supervisor {
       const key = keyOf(one);
       const isLeftLying = Date.now() - (this.freeSinceMs.get(key) as number) > COURTESY_MS;
       // What fails on one worker may work on another, unless its rows are in one's embedded ClickHouse.
-      const mayTake = own.has(one) || (one.failures > 0 && !one.home) || isLeftLying;
+      // Once that one is gone, the failure tells people why nothing loads.
+      const isAnyones = one.home
+        ? isLeftLying && !living.some((worker) => worker.home === one.home)
+        : isLeftLying || one.failures > 0;
+      const mayTake = own.has(one) || isAnyones;
       const isQueued = isBounded(one) && [...running.values()].filter((run) => run.isBounded).length >= this.runsMax;
       const lease = mayTake && !isQueued && (await host.leases.take(db, one, one.owner));
       if (lease) running.set(key, { lease, isBounded: isBounded(one), done: this.serve(db, lease, one.name) });

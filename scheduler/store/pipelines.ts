@@ -65,6 +65,8 @@ export interface Owner {
   pid: number;
   /** A worker that is stopping takes no more work. */
   isLeaving?: boolean;
+  /** A worker's data directory, once a pipeline has loaded into its ClickHouse. */
+  home?: string;
 }
 
 export interface Activity {

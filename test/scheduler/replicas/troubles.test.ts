@@ -1,4 +1,5 @@
 import { writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { scratchDirectory, scratchFile, until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
@@ -155,7 +156,7 @@ test("no message is lost between replicas when their schema file is edited", asy
 });
 
 test("a pipeline stays with one worker's embedded ClickHouse", async (context) => {
-  const { topic, file, start, ask, environment } = await kafkaPipeline(context, { topic: { partitions: 2 } });
+  const { topic, file, start, ask, store, environment } = await kafkaPipeline(context, { topic: { partitions: 2 } });
   const homes = [environment.WEIR_DATA_DIR, scratchDirectory()];
   const servers = homes.map((WEIR_DATA_DIR) => start(["serve", "--port", "0"], { WEIR_DATA_DIR }));
   for (const server of servers) await server.logged(/Serving on/);
@@ -167,6 +168,18 @@ test("a pipeline stays with one worker's embedded ClickHouse", async (context) =
   const home = servers.findIndex(({ pid }) => workers.some((worker) => worker?.endsWith(`:${pid}`)));
   const query = start(["sql", "SELECT toInt32(count()) AS rows FROM events", "--json"], { WEIR_DATA_DIR: homes[home] });
   expect((await query.exited()).stdout).toMatch(/\b4\b/);
+
+  await ask("pause", "events");
+  await until(async () => expect(await store("select 1 from weir_runs where ended_at is null")).toEqual([]));
+  process.kill(servers[home].pid, "SIGSTOP");
+  await store("update weir_workers set seen_at = now() + interval '1 hour'");
+  await ask("resume", "events");
+  await sleep(2500);
+  process.kill(servers[home].pid, "SIGCONT");
+  await topic.send([{ n: 4 }]);
+  await until(async () => expect((await ask("status", "events")).counts.written).toBe(5));
+  expect(await store("select 1 from weir_runs where status = 'failed'")).toEqual([]);
+
   await servers[home].kill("SIGTERM");
   await servers[1 - home].logged(/in the embedded ClickHouse of another data directory/);
 });
