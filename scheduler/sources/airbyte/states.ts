@@ -1,5 +1,5 @@
 import { streamId } from "../../../connector/airbyte/streams.ts";
-import { JsonInput, JsonSyntaxError, Kind, scanDocument } from "../../../connector/engine/records/json-input.ts";
+import { JsonInput, JsonSyntaxError, Kind, Span, scanDocument } from "../../../connector/engine/records/json-input.ts";
 import { Members } from "../../../connector/engine/records/members.ts";
 import { type StreamDescriptor, streamDescriptorSchema } from "../../../spec/airbyte.ts";
 import { ConfigError, parse } from "../../../spec/parse.ts";
@@ -91,9 +91,44 @@ export function formatStates(
   return entries.length > 0 ? `[${entries.map((entry) => `{"type":"STREAM","stream":${entry}}`).join()}]` : undefined;
 }
 
-/** Reads what `formatStates` writes, or a connection's state as Airbyte's web page or API shows it. */
+/** The text of each JSON value, of some that follow one another. */
+function valuesOf(text: string): string[] {
+  const input = new JsonInput(Buffer.from(text));
+  const values: string[] = [];
+  for (let at = input.skipSpace(0); !input.isEnd(at); at = input.skipSpace(at)) {
+    const value = new Span();
+    at = input.scan(at, value, 0);
+    values.push(input.source(value));
+  }
+  return values;
+}
+
+const STATE_TYPE = /^"(STATE|STREAM|GLOBAL|LEGACY)"$/;
+/** Of the messages that a connector prints among its states. */
+const OTHER_TYPE = /^"(RECORD|LOG|TRACE|CONTROL)"$/;
+const typeOf = (json: string) => membersOf(json).get("type") ?? "";
+
+/** Takes in a state message, or its content, or only a stream's part of that. */
+function withEntry(states: States, entry: string): States {
+  const parts = membersOf(entry);
+  if (parts.get("type") === '"STATE"') return withEntry(states, parts.get("state") ?? "{}");
+  if (!["stream_descriptor", "stream", "global", "data"].some((name) => parts.has(name)))
+    throw new ConfigError("Each entry of the state needs a stream, a global or a data part.");
+  return withState(states, parts.has("stream_descriptor") ? `{"stream":${entry}}` : entry).states;
+}
+
+function statesOf(messages: string[]): States {
+  const entries = messages.filter((message) => !OTHER_TYPE.test(typeOf(message)));
+  if (entries.length === 0 && messages.length > 0) throw new ConfigError("None of the messages is a state.");
+  return entries.reduce(withEntry, NO_STATES);
+}
+
+/** Reads what `formatStates` writes, a connector's messages, or a connection's state as Airbyte's web page or API shows it. */
 export function parseStates(text: string): States {
   try {
+    const values = valuesOf(text);
+    if (values.length > 1 || [STATE_TYPE, OTHER_TYPE].some((types) => types.test(typeOf(text))))
+      return statesOf(values);
     const members = membersOf(text);
     const type = JSON.parse(members.get("state_type") ?? "null");
     if (type)
@@ -102,17 +137,9 @@ export function parseStates(text: string): States {
       );
     if (members.has("stream_states")) return withState(NO_STATES, `{"global":${text}}`).states;
     const opening = text.trim()[0];
-    if (opening === "{")
-      return members.has("type") && /"(STREAM|GLOBAL|LEGACY)"/.test(members.get("type") ?? "")
-        ? parseStates(`[${text}]`)
-        : { streams: {}, legacy: text.trim() };
-    if (opening !== "[") throw new ConfigError("The state must be a JSON array of states, or one object.");
-    return [...members.values()].reduce((states, one) => {
-      const parts = membersOf(one);
-      if (!["stream_descriptor", "stream", "global", "data"].some((name) => parts.has(name)))
-        throw new ConfigError("Each entry of the state needs a stream, a global or a data part.");
-      return withState(states, parts.has("stream_descriptor") ? `{"stream":${one}}` : one).states;
-    }, NO_STATES);
+    if (opening === "{") return { streams: {}, legacy: text.trim() };
+    if (opening !== "[") throw new ConfigError("The state must be a JSON array of states, JSON Lines, or one object.");
+    return statesOf([...members.values()]);
   } catch (error) {
     throw error instanceof JsonSyntaxError
       ? new ConfigError(`The state is not valid JSON at byte ${error.position + 1}: ${error.message}.`)

@@ -162,6 +162,22 @@ test("state from Airbyte can be set and read, and Airbyte's table goes on being 
   ]);
 });
 
+test("state can be set from the messages that a connector printed, of which a stream's last counts", async (context) => {
+  const { ask, attempt, file } = await scripted(context, { airbyte: { streams: "log" } });
+  await ask("apply", file(), "--paused");
+  const state = (name, next) => ({ type: "STREAM", stream: { stream_descriptor: { name }, stream_state: { next } } });
+  const message = (name, next) => ({ type: "STATE", state: state(name, next) });
+  const log = { type: "LOG", log: { level: "INFO", message: "Done" } };
+  const set = (...lines) =>
+    attempt("state", "events", "--set", scratchFile(lines.map((line) => `${JSON.stringify(line)}\n`).join("")));
+  expect(JSON.parse((await set(message("log", 1))).stdout)).toEqual([state("log", 1)]);
+  expect(JSON.parse((await set(message("log", 2), state("other", 3), log, message("log", 4))).stdout)).toEqual([
+    state("other", 3),
+    state("log", 4),
+  ]);
+  expect((await set(log)).stderr).toContain("None of the messages is a state");
+});
+
 test("an image is run through the container runtime, with its files mounted", async (context) => {
   const { play, start, file, ids } = await scripted(context, {
     airbyte: { command: undefined, image: "airbyte/source-test:1.0", streams: "log" },
