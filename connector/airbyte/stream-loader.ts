@@ -13,6 +13,7 @@ import { findColumn, isComputed } from "../engine/tables/definition.ts";
 import { applyChange } from "../engine/tables/steps.ts";
 import { MetaWriter } from "./meta-writer.ts";
 import { EXTRACTED_AT, GENERATION_ID, META, RAW_ID } from "./metadata.ts";
+import { info } from "./output.ts";
 import { isStaged, type Opening, planOpening, planSwap } from "./refresh.ts";
 import type { Stream } from "./streams.ts";
 
@@ -27,6 +28,7 @@ async function openTable({ server, config }: Sync, stream: Stream): Promise<Open
   return applyChange(server, stream.table, async () => {
     const opening = await planOpening(server, config, stream);
     for (const warning of opening.warnings) server.warn(warning);
+    if (opening.note) info(opening.note);
     return opening;
   });
 }
