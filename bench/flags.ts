@@ -12,3 +12,5 @@ export const { values: flags, positionals: suites } = parseArgs({
     seed: { type: "string", default: "1" },
   },
 });
+
+export const wantsSource = (name: string) => flags.source?.split(",").includes(name) ?? true;

@@ -17,6 +17,9 @@ export interface Shape {
   laps?: number;
 }
 
+/** How many values a field of the kind `user` has. */
+export const USERS = 100_000;
+
 const WIDE_KINDS: FieldKind[] = ["text", "integer", "text", "number", "word", "timestamp", "text", "boolean"];
 
 export const mixedFields = (count: number): Shape["fields"] =>
@@ -59,6 +62,7 @@ export const SHAPES: Shape[] = [
 const SCHEMAS = {
   id: { type: "integer" },
   integer: { type: "integer" },
+  user: { type: "integer" },
   number: { type: "number" },
   boolean: { type: "boolean" },
   timestamp: { type: "string", format: "date-time" },
@@ -114,6 +118,7 @@ export function recordMaker(shape: Shape, seed: number): (index: number) => obje
   const makers: Record<FieldKind, (index: number) => unknown> = {
     id: (index) => 1_000_000_000 + (index % 6 === 5 ? ids - below(Math.min(ids, 1000)) : ++ids),
     integer: () => below(10_000_000),
+    user: () => below(USERS),
     number,
     boolean: () => below(2) === 0,
     timestamp: (index) => new Date(START_MS + index * 10 + below(1000)).toISOString(),

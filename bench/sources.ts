@@ -1,27 +1,26 @@
 // `scheduler run` on files, Postgres and an Airbyte source, each beside its peer.
 // `--source` picks among jsonl, csv, parquet, postgres, airbyte and quiet.
 import { execFile } from "node:child_process";
-import { createWriteStream } from "node:fs";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import pg from "pg";
 import { installPython } from "../tools/python.ts";
-import { flags } from "./flags.ts";
+import { flags, wantsSource } from "./flags.ts";
 import { measure } from "./measure.ts";
 import { writePrintingSource } from "./printing-source.ts";
 import { type Job, race, timed } from "./race.ts";
 import { whole } from "./report.ts";
-import { type FieldKind, recordLines, SHAPES } from "./shapes.ts";
+import { SHAPES } from "./shapes.ts";
 import { columnsOf, openStand, SCHEDULER, startScheduler } from "./stand.ts";
+import { convertLines, type Extension, FORMATS, tabulateLines, writeLines } from "./stored-records.ts";
 
 const stand = await openStand();
 const scaled = (records: number) => Math.round(records * Number(flags.scale));
 const chosenShape = SHAPES.find(({ name }) => name === flags.shape) ?? SHAPES[0];
 const shape = { ...chosenShape, records: scaled(chosenShape.records) };
 const pathOf = (name: string) => join(stand.directory, name);
-const structure = columnsOf(shape);
+const stem = pathOf("events");
 const postgres = new pg.Client(stand.environment.DATABASE_URL);
 
 const weir = (name: string, rows: number, source: object, destination = {}): Job => ({
@@ -51,42 +50,19 @@ const builtIn = (name: string, from: string): Job[] =>
     },
   }));
 
-async function writeRecords(): Promise<void> {
-  await pipeline(recordLines(shape, Number(flags.seed)), createWriteStream(pathOf("events.jsonl"), { flush: true }));
-  for (const [name, format] of Object.entries({ "events.csv": "CSVWithNames", "events.parquet": "Parquet" })) {
-    await stand.command(`INSERT INTO FUNCTION file('${pathOf(name)}', ${format}) SELECT * FROM file('${pathOf("events.jsonl")}', JSONEachRow, '${structure}')
-      SETTINGS date_time_input_format = 'best_effort', output_format_parquet_row_group_size = 122880`);
-  }
-}
-
 async function raceFiles(): Promise<void> {
-  for (const [extension, format] of Object.entries({ jsonl: "JSONEachRow", csv: "CSVWithNames", parquet: "Parquet" })) {
-    const path = pathOf(`events.${extension}`);
-    if (isChosen(extension))
-      await race(stand, `A ${extension} file`, shape.records, [
-        weir("Weir", shape.records, { file: { path } }),
-        ...builtIn("file()", `file('${path}', ${format}, '${structure}')`),
-      ]);
+  for (const extension of (Object.keys(FORMATS) as Extension[]).filter(wantsSource)) {
+    const path = await convertLines(stand, shape, stem, extension);
+    await race(stand, `A ${extension} file`, shape.records, [
+      weir("Weir", shape.records, { file: { path } }),
+      ...builtIn("file()", `file('${path}', ${FORMATS[extension]}, '${columnsOf(shape)}')`),
+    ]);
   }
 }
-
-const POSTGRES_TYPES: Partial<Record<FieldKind, string>> = {
-  id: "bigint",
-  integer: "bigint",
-  number: "float8",
-  boolean: "boolean",
-  timestamp: "timestamp",
-};
 
 async function racePostgres(): Promise<void> {
-  const url = new URL(stand.environment.DATABASE_URL);
-  const table = `postgresql('${url.host}', 'postgres', 'events', '${url.username}', '')`;
-  const columns = shape.fields.map(([name, kind]) => `${name} ${POSTGRES_TYPES[kind] ?? "text"}`);
-  await postgres.query(`create table events (${columns.join(", ")})`);
-  await stand.command(`INSERT INTO FUNCTION ${table} SELECT * FROM file('${pathOf("events.parquet")}')`);
-  await postgres.query("vacuum analyze events");
-  await postgres.query("checkpoint");
-  const source = { postgres: { url: url.href, tables: "events" } };
+  const table = await tabulateLines(stand, shape, stem, "events");
+  const source = { postgres: { url: stand.environment.DATABASE_URL, tables: "events" } };
   await race(stand, "A Postgres table", shape.records, [
     weir("Weir, overwrite", shape.records, source),
     weir("Weir, append by cursor", shape.records, source, { mode: "append", cursor: "created_at" }),
@@ -149,14 +125,12 @@ async function measureQuietRun(): Promise<void> {
   await serve.stop();
 }
 
-const isChosen = (name: string) => flags.source?.split(",").includes(name) ?? true;
-
 try {
   await postgres.connect();
-  if (["jsonl", "csv", "parquet", "postgres"].some(isChosen)) await writeRecords();
+  if ([...Object.keys(FORMATS), "postgres"].some(wantsSource)) await writeLines(shape, stem);
   await raceFiles();
-  if (isChosen("postgres")) await racePostgres();
-  if (isChosen("airbyte")) {
+  if (wantsSource("postgres")) await racePostgres();
+  if (wantsSource("airbyte")) {
     const [many, few] = [scaled(500_000), scaled(20_000)];
     await raceAirbyte(
       "An Airbyte source that prints a file",
@@ -173,7 +147,7 @@ try {
       few,
     );
   }
-  if (isChosen("quiet")) await measureQuietRun();
+  if (wantsSource("quiet")) await measureQuietRun();
 } finally {
   await postgres.end();
   await stand.close();

@@ -4,10 +4,10 @@ import { flags } from "./flags.ts";
 import { measure } from "./measure.ts";
 import { produce } from "./produce.ts";
 import { type Job, race } from "./race.ts";
-import { recordLines, SHAPES, type Shape } from "./shapes.ts";
+import { recordLines, SHAPES, type Shape, USERS } from "./shapes.ts";
 import { openStand, SCHEDULER } from "./stand.ts";
+import { JOIN, userLines } from "./users.ts";
 
-const USERS = 100_000;
 const FILTER = "user_id >= 0 and event != 'no such event'";
 const COMPUTED = { region: "upper(country)", gross: "amount * 1.2", kind: "is_test ? 'test' : 'live'" };
 
@@ -25,16 +25,11 @@ function* eventLines(shape: Shape, sent: { kept: number }): Iterable<string> {
   }
 }
 
-const userLines = Array.from(
-  { length: USERS },
-  (_, id) => `${JSON.stringify({ id, name: `user ${id}`, plan: ["free", "team", "enterprise"][id % 3] })}\n`,
-);
-
 async function compare(title: string, records: number, areUsersFirst: boolean): Promise<void> {
   const [events, users] = ["events", "users"].map((name) => sourceOf(name, `${name}_${records}`));
   const sent = { kept: 0 };
   const sends = [
-    () => produce(broker, users.kafka.topic, userLines),
+    () => produce(broker, users.kafka.topic, userLines()),
     () => produce(broker, events.kafka.topic, eventLines({ ...SHAPES[0], records }, sent)),
   ];
   for (const send of areUsersFirst ? sends : sends.reverse()) await send();
@@ -49,13 +44,9 @@ async function compare(title: string, records: number, areUsersFirst: boolean): 
         stand.environment,
       ),
   });
-  const join = {
-    left: { source: "events", key: "user_id", window: "1h" },
-    right: { source: "users", key: "id", window: "1d" },
-  };
   const filtered = (name: string, filter: string) =>
     job(name, { sources: [{ ...events, filter }], transform: { set: COMPUTED } });
-  const joined = (name: string, more = {}) => job(name, { sources: [events, users], join: { ...join, ...more } });
+  const joined = (name: string, more = {}) => job(name, { sources: [events, users], join: { ...JOIN, ...more } });
   const others = areUsersFirst
     ? [
         filtered("Filter that keeps all, 3 computed fields", FILTER),

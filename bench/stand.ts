@@ -25,8 +25,8 @@ const TYPES: Partial<Record<FieldKind, string>> = {
   boolean: "Bool",
   timestamp: "DateTime64(6)",
 };
-export const columnsOf = ({ fields }: Shape) =>
-  fields.map(([name, kind]) => `${name} ${TYPES[kind] ?? "String"}`).join(", ");
+export const columnsOf = ({ fields, present }: Shape) =>
+  fields.map(([name, kind]) => `${name} ${TYPES[kind] ?? "String"}${present ? " NULL" : ""}`).join(", ");
 
 export function startScheduler(args: string[], environment: object, logFd?: number) {
   const child = spawn(process.execPath, [fileURLToPath(new URL(SCHEDULER, import.meta.url)), ...args], {

@@ -53,3 +53,16 @@ export const SIZES: Variant[] = [
   { name: "Small", records: 1000, fields: NARROW },
   variant("Ten times as many", 20_000_000, { laps: 10 * LAPS, isSlow: true }),
 ];
+
+/** For the ways in whose inputs take long to set up. */
+export const HALVES = [...OF_RECORDS, ...SIZES].map((one) =>
+  one.laps ? { ...one, records: Math.ceil(one.records / 2 / one.laps) * one.laps } : one,
+);
+
+export const isFlat = ({ fields }: Variant) => fields.every(([, kind]) => kind !== "deep");
+
+/** Every record names a user, for expressions and a join to read. */
+export const withUser = (one: Variant): Variant => ({
+  ...one,
+  fields: [["user_id", "user"], ...one.fields.filter(([name]) => name !== "user_id")],
+});

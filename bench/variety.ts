@@ -1,5 +1,6 @@
 // Each way in, on inputs of many kinds, against its own rate on ordinary records.
-// `--source` picks among connector, airbyte, kafka and http, and `--only` among the inputs.
+// `--source` picks among connector, airbyte, kafka, filter, join, http, jsonl, csv, parquet and postgres, and `--only`
+// among the inputs.
 import { createReadStream } from "node:fs";
 import { rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -7,7 +8,7 @@ import { finished } from "node:stream/promises";
 import kafkajs from "kafkajs";
 import { Relay } from "../tools/relay.ts";
 import { startKafka } from "../tools/servers.ts";
-import { flags } from "./flags.ts";
+import { flags, wantsSource } from "./flags.ts";
 import { measure } from "./measure.ts";
 import { messagesOf, writePrintingSource } from "./printing-source.ts";
 import { produce } from "./produce.ts";
@@ -16,10 +17,15 @@ import { row, whole } from "./report.ts";
 import { pushToServe } from "./senders.ts";
 import { catalogOf, recordLines } from "./shapes.ts";
 import { CONNECTOR, openStand, SCHEDULER } from "./stand.ts";
-import { OF_AIRBYTE, OF_KAFKA, OF_RECORDS, REMOTE, SIZES, type Variant } from "./variants.ts";
+import { convertLines, type Extension, tabulateLines, writeLines } from "./stored-records.ts";
+import { JOIN, userLines } from "./users.ts";
+import { HALVES, isFlat, OF_AIRBYTE, OF_KAFKA, OF_RECORDS, REMOTE, SIZES, type Variant, withUser } from "./variants.ts";
 
 /** Sets an input up, and returns its size and the job that loads it. */
 type Prepare = (variant: Variant, id: string) => Promise<{ bytes: number; run(): Promise<Timing> }>;
+
+const FILTER = "user_id >= 0 and user_id % 7 != 7";
+const COMPUTED = { shard: "user_id % 16", score: "user_id * 1.2", kind: "user_id < 500 ? 'test' : 'live'" };
 
 const seed = Number(flags.seed);
 const stand = await openStand();
@@ -30,18 +36,24 @@ const connectionOf = ({ delayMs }: Variant) =>
   delayMs ? { ...connection, host: "127.1", port: relay.port } : connection;
 relay.delayMs = (REMOTE.delayMs ?? 0) / 2;
 
-async function runPipeline(variant: Variant, source: object): Promise<Timing> {
-  const file = await stand.pipeline(source, { clickhouse: connectionOf(variant) });
+async function runPipeline(variant: Variant, source: object, more?: object): Promise<Timing> {
+  const table = variant.streams ? undefined : "events";
+  const file = await stand.pipeline(source, { clickhouse: connectionOf(variant), table }, more);
   return measure(SCHEDULER, ["run", file], undefined, stand.environment);
 }
+
+/** Brings a file into the page cache. */
+const warm = (path: string) => finished(createReadStream(path, { highWaterMark: 2 ** 22 }).resume());
 
 /** The connector reads the file that the source prints. */
 const sources = new Map<Variant, string>();
 async function printed(variant: Variant, id: string, run: (command: string) => Promise<Timing>) {
   const command = sources.get(variant) ?? (await writePrintingSource(variant, join(stand.directory, id)));
   sources.set(variant, command);
-  const warm = () => finished(createReadStream(messagesOf(command), { highWaterMark: 2 ** 22 }).resume());
-  return { bytes: (await stat(messagesOf(command))).size, run: () => warm().then(() => run(command)) };
+  return {
+    bytes: (await stat(messagesOf(command))).size,
+    run: () => warm(messagesOf(command)).then(() => run(command)),
+  };
 }
 
 const connector: Prepare = (variant, id) =>
@@ -58,16 +70,68 @@ const airbyte: Prepare = (variant, id) =>
     return runPipeline(variant, { airbyte: { command, config: {}, streams } });
   });
 
+const topicOf = (broker: string, topic: string) => ({ kafka: { brokers: [broker], topic } });
+
+/** Returns the size of its records. */
+async function fillTopic(broker: string, topic: string, variant: Variant): Promise<number> {
+  const admin = new kafkajs.Kafka({ brokers: [broker], logLevel: kafkajs.logLevel.NOTHING }).admin();
+  const configEntries = [{ name: "max.message.bytes", value: "2000000" }];
+  await admin.createTopics({ topics: [{ topic, numPartitions: variant.partitions ?? 4, configEntries }] });
+  await admin.disconnect();
+  return produce(broker, topic, recordLines(variant, seed), undefined, variant.codec);
+}
+
+/** `stagesOf` gives more of the pipeline. Ways in that have the same input share its topic. */
+const topics = new Map<Variant, { topic: string; bytes: number }>();
 const fromKafka =
-  (broker: string): Prepare =>
-  async (variant, topic) => {
-    const admin = new kafkajs.Kafka({ brokers: [broker], logLevel: kafkajs.logLevel.NOTHING }).admin();
-    const configEntries = [{ name: "max.message.bytes", value: "2000000" }];
-    await admin.createTopics({ topics: [{ topic, numPartitions: variant.partitions ?? 4, configEntries }] });
-    await admin.disconnect();
-    const bytes = await produce(broker, topic, recordLines(variant, seed), undefined, variant.codec);
-    return { bytes, run: () => runPipeline(variant, { kafka: { brokers: [broker], topic } }) };
+  (broker: string, stagesOf?: (events: object) => object): Prepare =>
+  async (variant, id) => {
+    const { topic, bytes } = topics.get(variant) ?? { topic: id, bytes: await fillTopic(broker, id, variant) };
+    topics.set(variant, { topic, bytes });
+    const source = topicOf(broker, topic);
+    return { bytes, run: () => runPipeline(variant, source, stagesOf?.({ name: "events", ...source })) };
   };
+
+async function compareKafka(broker: string): Promise<void> {
+  await compare("kafka", "run, from Kafka", [...OF_RECORDS, ...OF_KAFKA, REMOTE, ...SIZES], fromKafka(broker));
+  // They come first, so that no event waits.
+  await produce(broker, "users", userLines());
+  const users = { name: "users", ...topicOf(broker, "users") };
+  const filtered = (events: object) => ({ sources: [{ ...events, filter: FILTER }], transform: { set: COMPUTED } });
+  const joined = (events: object) => ({ sources: [events, users], join: JOIN });
+  const variants = HALVES.map(withUser);
+  await compare(
+    "filter",
+    "run, from Kafka, with a filter and 3 computed fields",
+    variants,
+    fromKafka(broker, filtered),
+  );
+  await compare("join", "run, from Kafka, with a join", variants, fromKafka(broker, joined));
+}
+
+/** Files and tables are made from the same JSON Lines, whose size counts for all. */
+const stems = new Map<Variant, string>();
+async function written(variant: Variant, id: string) {
+  const stem = stems.get(variant) ?? join(stand.directory, id);
+  if (!stems.has(variant)) await writeLines(variant, stem);
+  stems.set(variant, stem);
+  return { stem, bytes: (await stat(`${stem}.jsonl`)).size };
+}
+
+const fromFile =
+  (extension: Extension): Prepare =>
+  async (variant, id) => {
+    const { stem, bytes } = await written(variant, id);
+    const path = await convertLines(stand, variant, stem, extension);
+    return { bytes, run: () => warm(path).then(() => runPipeline(variant, { file: { path } })) };
+  };
+
+const postgres: Prepare = async (variant, id) => {
+  const { stem, bytes } = await written(variant, id);
+  await tabulateLines(stand, variant, stem, id);
+  const source = { postgres: { url: stand.environment.DATABASE_URL, tables: id } };
+  return { bytes, run: () => runPipeline(variant, source) };
+};
 
 const http: Prepare = async (variant) => {
   const pieces = [...recordLines(variant, seed)];
@@ -79,6 +143,7 @@ const http: Prepare = async (variant) => {
 };
 
 async function compare(name: string, title: string, all: Variant[], prepare: Prepare): Promise<void> {
+  if (!wantsSource(name)) return;
   const variants = all.filter((variant, index) => index === 0 || isChosen(variant));
   const jobs = [];
   for (const [index, variant] of variants.entries())
@@ -106,20 +171,19 @@ async function compare(name: string, title: string, all: Variant[], prepare: Pre
     );
 }
 
-const wants = (name: string) => flags.source?.split(",").includes(name) ?? true;
-
 try {
-  if (wants("connector"))
-    await compare("connector", "connector write", [...OF_RECORDS, ...OF_AIRBYTE, REMOTE, ...SIZES], connector);
-  if (wants("airbyte"))
-    await compare("airbyte", "run, from an Airbyte source", [OF_RECORDS[0], ...OF_AIRBYTE, REMOTE, ...SIZES], airbyte);
+  await compare("connector", "connector write", [...OF_RECORDS, ...OF_AIRBYTE, REMOTE, ...SIZES], connector);
+  await compare("airbyte", "run, from an Airbyte source", [OF_RECORDS[0], ...OF_AIRBYTE, REMOTE, ...SIZES], airbyte);
   for (const command of sources.values()) await rm(messagesOf(command));
-  if (wants("kafka")) {
+  if (["kafka", "filter", "join"].some(wantsSource)) {
     const kafka = await startKafka();
-    const variants = [...OF_RECORDS, ...OF_KAFKA, REMOTE, ...SIZES];
-    await compare("kafka", "run, from Kafka", variants, fromKafka(kafka.broker)).finally(kafka.stop);
+    await compareKafka(kafka.broker).finally(kafka.stop);
   }
-  if (wants("http")) await compare("http", "serve, pushed over HTTP", [...OF_RECORDS, ...SIZES], http);
+  await compare("http", "serve, pushed over HTTP", [...OF_RECORDS, ...SIZES], http);
+  await compare("jsonl", "run, from a JSON Lines file", HALVES, fromFile("jsonl"));
+  await compare("csv", "run, from a CSV file", HALVES.filter(isFlat), fromFile("csv"));
+  await compare("parquet", "run, from a Parquet file", HALVES.filter(isFlat), fromFile("parquet"));
+  await compare("postgres", "run, from a Postgres table", HALVES, postgres);
 } finally {
   relay.close();
   await stand.close();
