@@ -49,7 +49,7 @@ const page = {
 };
 
 export default [
-  program("connector", native),
+  program("connector", native, { "encoder-thread": "dist/connector/airbyte/threads/encoder-thread.js" }),
   program("scheduler", [...native, ...schedulerOnly], {
     "kerberos-process": "dist/scheduler/sources/kafka/security/kerberos-process.js",
     "piece-worker": "dist/scheduler/sources/files/piece-worker.js",

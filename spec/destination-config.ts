@@ -57,6 +57,12 @@ export const destinationConfigSchema = z.looseObject({
     group: "advanced",
     order: 14,
   }),
+  threads: z.int().min(1).max(16).optional().meta({
+    title: "Threads",
+    description: "How many threads encode records. By default one does, and up to 4 if it cannot keep up.",
+    group: "advanced",
+    order: 15,
+  }),
 });
 
 export type DestinationConfig = z.output<typeof destinationConfigSchema>;

@@ -36,9 +36,9 @@ export class Checkpoints implements Ledger<number> {
   add(input: JsonInput, state: Span, stream: StreamDescriptor | undefined): void {
     const covered = stream ? [this.byStream.get(streamId(stream)) ?? []].flat() : this.loaders;
     let recordCount = 0;
-    for (const loader of covered) {
-      recordCount += loader.uncounted;
-      loader.uncounted = 0;
+    for (const { records } of covered) {
+      recordCount += records.uncounted;
+      records.uncounted = 0;
     }
     const needsSwap = this.isAllHeld || covered.some((loader) => loader.stream.mode === "overwrite");
     if (needsSwap && !stream) this.isAllHeld = true;

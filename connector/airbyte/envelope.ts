@@ -1,9 +1,10 @@
+import { Char } from "../engine/records/chars.ts";
 import { type JsonInput, Kind, Span } from "../engine/records/json-input.ts";
 import { NameTable } from "../engine/records/name-table.ts";
 import { ObjectScanner } from "../engine/records/object-scanner.ts";
 import { hasChanges } from "./meta-writer.ts";
 import { RecordFrame } from "./record-frame.ts";
-import type { StreamLoader } from "./stream-loader.ts";
+import type { RecordWriter } from "./record-writer.ts";
 import { streamLabel } from "./streams.ts";
 
 /** A line that is JSON, but not a message that can be loaded. */
@@ -24,9 +25,9 @@ const TYPES = new Map([
 
 /** The streams of one name. `last` is the guess for a record whose namespace comes after its data. */
 interface Namesakes {
-  last: StreamLoader;
-  bare: StreamLoader | undefined;
-  byNamespace: NameTable<StreamLoader>;
+  last: RecordWriter;
+  bare: RecordWriter | undefined;
+  byNamespace: NameTable<RecordWriter>;
 }
 
 const FRAME_EVERY = 64;
@@ -52,28 +53,43 @@ export class Envelope {
   private readonly skipped = new Span();
   private readonly types = new NameTable(TYPES);
   private readonly streams: NameTable<Namesakes>;
+  lastType = MessageType.Other;
   /** The stream of the last record. */
-  previous: StreamLoader | undefined;
+  previous: RecordWriter | undefined;
   private runLength = 0;
   private frame: RecordFrame | undefined;
-  private scannedBy: StreamLoader | undefined;
+  private scannedBy: RecordWriter | undefined;
 
-  constructor(loaders: readonly StreamLoader[]) {
-    const namesakes = (last: StreamLoader): Namesakes => {
-      const sameName = loaders.filter(({ stream }) => stream.name === last.stream.name);
-      const byNamespace = new Map(sameName.map((loader) => [loader.stream.namespace, loader]));
+  constructor(writers: readonly RecordWriter[]) {
+    const namesakes = (last: RecordWriter): Namesakes => {
+      const sameName = writers.filter(({ plan }) => plan.name === last.plan.name);
+      const byNamespace = new Map(sameName.map((writer) => [writer.plan.namespace, writer]));
       return { last, bare: byNamespace.get(""), byNamespace: new NameTable(byNamespace) };
     };
-    this.streams = new NameTable(new Map(loaders.map((loader) => [loader.stream.name, namesakes(loader)])));
+    this.streams = new NameTable(new Map(writers.map((writer) => [writer.plan.name, namesakes(writer)])));
   }
 
-  /** Returns the end of the line. */
-  scan(input: JsonInput, start: number): number {
+  /** Reads a line, adds it to its stream if it is a record, and returns its end. */
+  read(input: JsonInput, start: number): number {
+    this.lastType = MessageType.Record;
+    const end = this.loadLikeLast(input, start);
+    return end >= 0 ? end : this.readAnew(input, start);
+  }
+
+  private readAnew(input: JsonInput, lineStart: number): number {
+    this.lastType = MessageType.Other;
+    const start = input.skipBomAndSpace(lineStart);
+    if (input.isEnd(start)) return start;
+    if (input.at(start) === Char.OpenBracket)
+      throw new MessageError("it is an array, but each line must be one message");
     this.scanner.clear();
-    return input.finish(this.scanner.scan(input, start, 0));
+    const end = input.finish(this.scanner.scan(input, start, 0));
+    this.lastType = this.messageType(input);
+    if (this.lastType === MessageType.Record) this.loadRecord(input, start, end);
+    return end;
   }
 
-  messageType(input: JsonInput): MessageType {
+  private messageType(input: JsonInput): MessageType {
     const { type } = this;
     if (type.kind !== Kind.String) throw new MessageError('it has no "type"');
     const known = this.types.get(input, type.start, type.end);
@@ -88,7 +104,7 @@ export class Envelope {
     return name.kind === Kind.String ? this.streams.get(input, name.start, name.end) : undefined;
   }
 
-  private inNamespace(input: JsonInput, namesakes: Namesakes): StreamLoader | undefined {
+  private inNamespace(input: JsonInput, namesakes: Namesakes): RecordWriter | undefined {
     const { namespace } = this;
     if (namespace.kind > Kind.Null && namespace.kind !== Kind.String)
       throw new MessageError("record.namespace must be text");
@@ -104,15 +120,15 @@ export class Envelope {
     return this.scanAs(guess, input, start, depth);
   }
 
-  private scanAs(loader: StreamLoader | undefined, input: JsonInput, start: number, depth: number): number {
-    this.scannedBy = loader;
-    if (loader === undefined) return input.scan(start, this.skipped, depth);
-    loader.encoder.scanner.clear();
-    return loader.encoder.scanner.scan(input, start, depth);
+  private scanAs(writer: RecordWriter | undefined, input: JsonInput, start: number, depth: number): number {
+    this.scannedBy = writer;
+    if (writer === undefined) return input.scan(start, this.skipped, depth);
+    writer.encoder.scanner.clear();
+    return writer.encoder.scanner.scan(input, start, depth);
   }
 
   /** Adds the record at `start` to the last one's stream, if it has the same frame. Returns the line's end, or -1. */
-  loadLikeLast(input: JsonInput, start: number): number {
+  private loadLikeLast(input: JsonInput, start: number): number {
     const { frame, previous } = this;
     const end = frame === undefined ? -1 : frame.scan(input, start);
     if (end < 0 || previous === undefined) return -1;
@@ -121,20 +137,20 @@ export class Envelope {
   }
 
   /** Adds the record that was just scanned, from `start` to `end`, to its stream. */
-  loadRecord(input: JsonInput, start: number, end: number): void {
+  private loadRecord(input: JsonInput, start: number, end: number): void {
     const { data, changes } = this;
     const namesakes = this.namesakes(input);
-    const loader = namesakes && this.inNamespace(input, namesakes);
-    if (namesakes === undefined || loader === undefined) throw this.unknownStream(input);
+    const writer = namesakes && this.inNamespace(input, namesakes);
+    if (namesakes === undefined || writer === undefined) throw this.unknownStream(input);
     if (data.kind !== Kind.Object) throw new MessageError("record.data must be an object");
-    if (loader !== this.scannedBy) this.scanAs(loader, input, data.start, 2);
-    loader.add(input, this.emittedAtMs(input), changes);
+    if (writer !== this.scannedBy) this.scanAs(writer, input, data.start, 2);
+    writer.add(input, this.emittedAtMs(input), changes);
 
     // Learning costs more than a line does, so it waits for a run of one stream's records.
-    this.runLength = loader === this.previous ? this.runLength + 1 : 0;
-    this.previous = namesakes.last = loader;
+    this.runLength = writer === this.previous ? this.runLength + 1 : 0;
+    this.previous = namesakes.last = writer;
     const learns = this.runLength % FRAME_EVERY === FRAME_EVERY - 1 && !hasChanges(changes);
-    if (learns) this.frame = new RecordFrame(input, start, end, data, this.emittedAt, loader.encoder.scanner);
+    if (learns) this.frame = new RecordFrame(input, start, end, data, this.emittedAt, writer.encoder.scanner);
     else if (this.runLength === 0) this.frame = undefined;
   }
 

@@ -3,16 +3,13 @@ import type { ClickHouse } from "../engine/clickhouse/client.ts";
 import { serverErrorType } from "../engine/clickhouse/errors.ts";
 import { mentions } from "../engine/clickhouse/sql.ts";
 import type { ClaimBudget } from "../engine/dedup/budget.ts";
-import { Claim } from "../engine/dedup/window-index.ts";
-import type { JsonInput, Span } from "../engine/records/json-input.ts";
 import type { RowBatch } from "../engine/records/row-batch.ts";
-import { RowEncoder } from "../engine/records/row-encoder.ts";
 import { TableSink } from "../engine/table-sink.ts";
-import { TableWriter } from "../engine/table-writer.ts";
+import { type Sink, TableWriter } from "../engine/table-writer.ts";
 import { findColumn, isComputed } from "../engine/tables/definition.ts";
 import { applyChange } from "../engine/tables/steps.ts";
-import { MetaWriter } from "./meta-writer.ts";
-import { EXTRACTED_AT, GENERATION_ID, META, RAW_ID } from "./metadata.ts";
+import { EXTRACTED_AT } from "./metadata.ts";
+import { RecordWriter } from "./record-writer.ts";
 import { isStaged, type Opening, planOpening, planSwap } from "./refresh.ts";
 import type { Stream } from "./streams.ts";
 
@@ -31,14 +28,10 @@ async function openTable({ server, config }: Sync, stream: Stream): Promise<Open
   });
 }
 
-/** One stream of a sync: turns its records into rows, and sees them into its table. */
+/** One stream of a sync: opens its table, and sees its rows into it. */
 export class StreamLoader {
-  readonly encoder: RowEncoder;
-  readonly writer: TableWriter;
-  /** Records since the last state that covered this stream. */
-  uncounted = 0;
+  readonly records: RecordWriter<TableWriter>;
   private timesRecreated = 0;
-  private readonly meta: MetaWriter;
   private readonly sink: TableSink;
 
   private constructor(
@@ -52,9 +45,6 @@ export class StreamLoader {
       const column = findColumn(definition, field.name);
       return column && (field.path.length > 1 || !isComputed(column)) ? [{ ...field, type: column.type }] : [];
     });
-    this.encoder = new RowEncoder({ ...shape, fields });
-    this.meta = new MetaWriter(stream.catalog.sync_id ?? 0, fields);
-    const columns = [RAW_ID, ...fields, EXTRACTED_AT, GENERATION_ID, META, ...this.encoder.keyColumns];
     const { dedup } = stream.options;
     const timeColumn = fields.find(({ path }) => path.join(".") === dedup?.time_field)?.name;
     const isInTimeOrder = [EXTRACTED_AT.name, timeColumn].some((name) => name && mentions(definition.orderBy[0], name));
@@ -62,10 +52,13 @@ export class StreamLoader {
     // An early lane spares the server a copy of each body, a fifth of its work, and no other worker is waiting to take over.
     // Through a Distributed table, a shard has been seen to die of it.
     this.sink = new TableSink({ site, spec, definition, window, takesLaneEarly: !site.sharded });
-    this.writer = new TableWriter(columns, {
+    const { name, namespace, generation, catalog } = stream;
+    const plan = { name, namespace, generation, syncId: catalog.sync_id ?? 0, shape: { ...shape, fields } };
+    const sink: Sink = {
       prepare: (batch) => this.sink.prepare(batch),
       store: (batch, earlier) => this.store(batch, earlier),
-    });
+    };
+    this.records = new RecordWriter(plan, (columns) => new TableWriter(columns, sink));
   }
 
   static async open(sync: Sync, stream: Stream): Promise<StreamLoader> {
@@ -76,23 +69,6 @@ export class StreamLoader {
 
   get isStaged(): boolean {
     return isStaged(this.stream, this.opening);
-  }
-
-  /** Adds the record that `encoder.scanner` has just read. `changes` are those that came with it. */
-  add(input: JsonInput, emittedAtMs: number, changes: Span): void {
-    const { encoder, writer } = this;
-    const rowStart = writer.byteCount;
-    const out = writer.beginRow();
-    encoder.writeFields(input, out);
-    out.int64(emittedAtMs);
-    out.int32(this.stream.generation);
-    this.meta.write(input, changes, encoder, out);
-    encoder.writeIdentity(input, out, rowStart);
-    const { claims } = writer;
-    if (encoder.writeClaim(input, claims, emittedAtMs))
-      out.copyWords(claims.view, claims.length - Claim.Bytes, Claim.Bytes);
-    writer.endRow();
-    this.uncounted++;
   }
 
   private async store(batch: RowBatch, earlier: Promise<void>): Promise<void> {

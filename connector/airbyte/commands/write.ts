@@ -4,11 +4,13 @@ import { type BatchLimits, load } from "../../engine/load.ts";
 import { Checkpoints } from "../checkpoints.ts";
 import { UpstreamError } from "../failure.ts";
 import { readCatalog, readConfig } from "../files.ts";
+import { wholeLines } from "../lines.ts";
 import { MessageSource } from "../message-source.ts";
 import { info, warn } from "../output.ts";
 import { readStdin } from "../stdin.ts";
 import { StreamLoader } from "../stream-loader.ts";
 import { resolveStreams, type Stream, streamId } from "../streams.ts";
+import { encodeAhead } from "../threads/encoders.ts";
 import { withServer } from "../with-server.ts";
 
 const BATCH_DELAY_MS_MAX = 2000;
@@ -35,14 +37,17 @@ export async function write(configPath: string, catalogPath: string): Promise<vo
       inFlightMax: 2,
     };
     const checkpoints = new Checkpoints(loaders);
-    const source = new MessageSource(readStdin(), loaders, checkpoints, limits.rowsMax);
-    await load(
-      source,
-      loaders.map(({ writer }) => writer),
-      checkpoints,
-      limits,
-    );
-    for (const { stream, writer, encoder } of loaders) {
+    const writers = loaders.map(({ records }) => records);
+    const plans = writers.map(({ plan }) => plan);
+    const tables = writers.map(({ rows }) => rows);
+    const runs = encodeAhead(wholeLines(readStdin()), plans, {
+      threadCount: config.threads,
+      isServerHere: server.isHere,
+    });
+    const source = new MessageSource(runs, writers, checkpoints, limits.rowsMax);
+    await load(source, tables, checkpoints, limits);
+    for (const { stream, records } of loaders) {
+      const { encoder, rows: writer } = records;
       if (encoder.keyless > 0)
         warn(`Stream ${stream.label}: ${encoder.keyless} records had no dedup.key, so they were all kept.`);
       info(

@@ -105,8 +105,8 @@ export class ClickHouse {
   version = "";
   /** The settings that the server has, with the value of each that this user may not change. */
   private known = new Map<string, string | undefined>();
-  /** Compression pays on any network, but not on loopback. */
-  private readonly compresses: boolean;
+  /** Whether it is reached on loopback, and so shares this machine. */
+  readonly isHere: boolean;
 
   private constructor(
     readonly connection: Connection,
@@ -117,7 +117,7 @@ export class ClickHouse {
     private readonly sender: number,
   ) {
     const host = bareHost(connection);
-    this.compresses = route.port !== Number(connection.port) || !/^(localhost|127(\.\d+){3}|::1)$/.test(host);
+    this.isHere = route.port === Number(connection.port) && /^(localhost|127(\.\d+){3}|::1)$/.test(host);
     this.client = createClient({
       url: `${connection.protocol}://${host.includes(":") ? `[${host}]` : host}:${connection.port}`,
       username: connection.username,
@@ -270,8 +270,9 @@ export class ClickHouse {
       encodeURIComponent(sql).length <= SQL_IN_URL_MAX
         ? [sql, rows]
         : [keyword, Buffer.concat([Buffer.from(`${sql.slice(keyword.length)}\n`), rows])];
-    const body = this.compresses ? await lz4().compressFrame(plain) : plain;
-    const headers = { "Content-Length": String(body.length), ...(this.compresses && { "Content-Encoding": "lz4" }) };
+    // Compression pays on any network, but not on loopback.
+    const body = this.isHere ? plain : await lz4().compressFrame(plain);
+    const headers = { "Content-Length": String(body.length), ...(!this.isHere && { "Content-Encoding": "lz4" }) };
     await this.finish(await this.send(query, options, { body, headers }));
   }
 

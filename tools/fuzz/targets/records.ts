@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { isUtf8 } from "node:buffer";
 import { Envelope, MessageError, MessageType } from "../../../connector/airbyte/envelope.ts";
-import type { StreamLoader } from "../../../connector/airbyte/stream-loader.ts";
+import type { RecordWriter } from "../../../connector/airbyte/record-writer.ts";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Decimal } from "../../../connector/engine/records/decimal.ts";
 import { Fit } from "../../../connector/engine/records/encoders/encoder.ts";
@@ -76,19 +76,16 @@ export const envelope: Target = {
     const add = (input: JsonInput, timeMs: number) => {
       loaded = ["RECORD", "n", "s", id.kind === Kind.Absent ? undefined : JSON.parse(input.source(id)), timeMs];
     };
-    const loader = { stream: { name: "s", namespace: "n" }, encoder: { scanner }, add };
-    const reader = new Envelope([loader as unknown as StreamLoader]);
+    const writer = { plan: { name: "s", namespace: "n" }, encoder: { scanner }, add };
+    const reader = new Envelope([writer as unknown as RecordWriter]);
     // A run of like lines teaches it the frame that it then guesses.
-    while (reader.loadLikeLast(RUN, 0) < 0) reader.loadRecord(RUN, 0, reader.scan(RUN, 0));
+    for (let count = 0; count < 100; count++) reader.read(RUN, 0);
 
     const [line] = bytes.toString().split("\n");
-    const input = new JsonInput(Buffer.from(`${line}\n`), true);
-    if (reader.loadLikeLast(input, 0) < 0) {
-      const end = reader.scan(input, input.skipSpace(0));
-      if (reader.messageType(input) !== MessageType.Record) return assert.notEqual(JSON.parse(line).type, "RECORD");
-      reader.loadRecord(input, 0, end);
-    }
-    const { type, record } = JSON.parse(line);
+    reader.read(new JsonInput(Buffer.from(`${line}\n`), true), 0);
+    // `trim` also takes a byte order mark.
+    if (reader.lastType !== MessageType.Record) return assert.notEqual(JSON.parse(line.trim() || "{}").type, "RECORD");
+    const { type, record } = JSON.parse(line.trim());
     assert.deepEqual(loaded, [type, record.namespace, record.stream, record.data.id, Math.floor(record.emitted_at)]);
   },
 };
