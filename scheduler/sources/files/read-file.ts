@@ -47,9 +47,10 @@ export async function findForm(
   config: FileConfig,
   textFields: readonly string[],
   askEnding: AskEnding,
+  headBytes = HEAD_BYTES,
 ): Promise<{ form: Form; start: Place } | undefined> {
-  const head = await file.textAt(0, HEAD_BYTES + 1, config.encoding);
-  const isWhole = head.length <= HEAD_BYTES;
+  const head = await file.textAt(0, headBytes + 1, config.encoding);
+  const isWhole = head.length <= headBytes;
   const opening = head.toString("utf8", 0, 200);
   if (isWhole && head.toString().trim() === "") return undefined;
   if (opening.startsWith("PK\x03\x04"))
@@ -72,8 +73,10 @@ export async function findForm(
     );
   if (isJson) return { form: format === "json" ? jsonLayoutOf(head) : "lines", start };
   const found = findDialect(lines, hasLastLine, format === "tsv", config, textFields);
-  if (!found && !isWhole) throw new FileError(`its first row of data does not end within ${HEAD_BYTES / 2 ** 20} MiB`);
-  return found && { form: found.dialect, start: found.start };
+  if (found || isWhole) return found && { form: found.dialect, start: found.start };
+  if (headBytes >= RECORD_BYTES_MAX)
+    throw new FileError(`its first row of data does not end within ${RECORD_BYTES_MAX / 2 ** 20} MiB`);
+  return findForm(file, config, textFields, askEnding, headBytes * 8);
 }
 
 async function* split(

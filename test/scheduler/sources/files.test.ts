@@ -251,3 +251,11 @@ test("a last row of totals leaves the other rows their types", async (context) =
   ]);
   expect((await deadLetters()).map(({ record }) => record)).toEqual(['{"id":"Total","n":11}']);
 });
+
+test("a CSV file whose first row is longer than a megabyte loads", async (context) => {
+  const { write, run, rows } = await filePipeline(context);
+  const lengths = [1_500_000, 3];
+  write("long.csv", `id,name\n${lengths.map((length, id) => `${id},"${"x".repeat(length)}"\n`).join("")}`);
+  await run();
+  expect(await rows("id, toInt32(length(name))")).toEqual(lengths.map((length, id) => [`${id}`, length]));
+});
