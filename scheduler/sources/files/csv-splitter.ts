@@ -1,12 +1,12 @@
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { bomLength, Char } from "../../../connector/engine/records/chars.ts";
+import { RowFrame } from "../row-frame.ts";
 import type { Dialect } from "./csv-dialect.ts";
 import { doubtError, spellingOf } from "./csv-kinds.ts";
 import { CsvRows, Row } from "./csv-rows.ts";
 import { type CellKind, cellAs, isNullCell, isOpenKind } from "./csv-values.ts";
 import { addRecord, FileError, newPiece, type Splitter } from "./decoder.ts";
 
-const NULL = new ByteWriter(4).text("null");
 /** A cell this short fits in a number. */
 const KEY_BYTES_MAX = 6;
 const KEPT_CELLS_MAX = 16;
@@ -61,7 +61,7 @@ const USUAL: Record<CellKind, Usual> = {
 /** Makes a JSON object of each row. */
 class RowConverter {
   readonly rows: CsvRows;
-  private readonly leads: ByteWriter[];
+  private readonly frame: RowFrame;
   private readonly usuals: Usual[];
   private readonly header: Buffer | undefined;
   /** By column, the JSON of a few short cells. Those such as TRUE and NA come often, and respelling is slow. */
@@ -70,9 +70,7 @@ class RowConverter {
   constructor(private readonly dialect: Dialect) {
     const { delimiter, skipsSpaces, names, header } = dialect;
     this.rows = new CsvRows(delimiter.charCodeAt(0), skipsSpaces);
-    this.leads = names.map((name, index) =>
-      new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
-    );
+    this.frame = new RowFrame(names);
     this.usuals = dialect.kinds.map((kind) => USUAL[kind]);
     this.kept = names.map(() => new Map());
     this.header = header === undefined ? undefined : Buffer.from(header);
@@ -95,14 +93,15 @@ class RowConverter {
   }
 
   write(bytes: Buffer, line: number, out: ByteWriter): void {
-    const { rows, leads, usuals } = this;
-    for (let cell = 0; cell < leads.length; cell++) {
+    const { rows, frame, usuals } = this;
+    frame.begin();
+    for (let cell = 0; cell < usuals.length; cell++) {
       const start = rows.starts[cell];
       const end = rows.ends[cell];
+      if (start === end) continue;
       const usual = usuals[cell];
-      out.append(leads[cell]);
-      if (start === end) out.append(NULL);
-      else if (usual === Usual.Text || (usual === Usual.IsoDate && isIsoDate(bytes, start, end)))
+      frame.leadTo(cell, out);
+      if (usual === Usual.Text || (usual === Usual.IsoDate && isIsoDate(bytes, start, end)))
         this.writeText(bytes, cell, out);
       else if (usual <= Usual.Fraction && isPlainNumber(bytes, start, end, usual === Usual.Fraction))
         out.copy(rows.view, start, end);
@@ -112,7 +111,7 @@ class RowConverter {
         else this.writeRespelled(bytes, cell, line, out);
       }
     }
-    out.byte(Char.CloseBrace);
+    frame.end(out);
   }
 
   /** A cell that is not of its column's kind stays text, for the table to take or refuse. */

@@ -1,11 +1,11 @@
 import type { DecodedArray } from "hyparquet";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
+import type { RowFrame } from "../row-frame.ts";
 import type { Page } from "./parquet-pages.ts";
 import type { ValueWriter } from "./parquet-types.ts";
 
 export interface Column {
-  /** What goes before its value in a record. */
-  lead: ByteWriter;
+  index: number;
   write: ValueWriter;
 }
 
@@ -21,23 +21,22 @@ function narrowed(values: DecodedArray): DecodedArray {
   return numbers;
 }
 
-/** Values as members of a JSON object. Text i lies from bounds[i] to bounds[i + 1], and the one past the last is null. */
+/** Values as JSON. Text i lies from bounds[i] to bounds[i + 1]. That of a null is empty, as is the one past the last. */
 class Texts {
   readonly out: ByteWriter;
   readonly bounds: Uint32Array;
   readonly count: number;
 
-  constructor({ lead, write }: Column, data: DecodedArray) {
+  constructor({ write }: Column, data: DecodedArray) {
     const values = narrowed(data);
     const count = values.length;
-    const out = new ByteWriter(count * (lead.length + 32));
+    const out = new ByteWriter(count * 32);
     const bounds = new Uint32Array(count + 2);
     this.out = out;
     this.bounds = bounds;
     this.count = count;
     for (let index = 0; index <= count; index++) {
-      out.append(lead);
-      write(index < count ? values[index] : null, out);
+      if (index < count && values[index] !== null) write(values[index], out);
       bounds[index + 1] = out.length;
     }
   }
@@ -58,12 +57,16 @@ export class Cells {
     this.texts = this.dictionary = new Texts(column, []);
   }
 
-  writeNext(out: ByteWriter): void {
+  writeNext(frame: RowFrame, out: ByteWriter): void {
     while (this.next === this.count) this.turnPage();
     const { texts, picks } = this;
     const row = this.next++;
     const index = picks === undefined ? row : picks[row];
-    out.copy(texts.out.view, texts.bounds[index], texts.bounds[index + 1]);
+    const start = texts.bounds[index];
+    const end = texts.bounds[index + 1];
+    if (start === end) return;
+    frame.leadTo(this.column.index, out);
+    out.copy(texts.out.view, start, end);
   }
 
   skip(rows: number): void {

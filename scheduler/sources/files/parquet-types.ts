@@ -85,12 +85,11 @@ function decimalRestorer({ element, children }: Tree): Restore | undefined {
 
 export type ValueWriter = (value: unknown, out: ByteWriter) => void;
 
-/** For the values that the library gives under `withoutRounding`. */
+/** For the values other than null that the library gives under `withoutRounding`. */
 export function valueWriterFor(column: Tree): ValueWriter {
   const restore = decimalRestorer(column);
   if (restore) return (value, out) => writeValue(restore(value), out);
   const digits = isFlat(column) ? tickDigitsOf(column.element) : undefined;
   if (digits === undefined) return writeValue;
-  return (ticks, out) =>
-    ticks === null ? writeValue(null, out) : writeInstant(momentOf(ticks as number | bigint, digits), out);
+  return (ticks, out) => writeInstant(momentOf(ticks as number | bigint, digits), out);
 }

@@ -3,7 +3,7 @@ import { createGunzip } from "node:zlib";
 import { type AsyncBuffer, parquetMetadataAsync, parquetSchema } from "hyparquet";
 import { messageOf } from "../../../connector/engine/clickhouse/errors.ts";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
-import { Char } from "../../../connector/engine/records/chars.ts";
+import { RowFrame } from "../row-frame.ts";
 import { addRecord, FileError, newPiece, type Piece, type Place } from "./decoder.ts";
 import type { OpenFile } from "./open-file.ts";
 import { Cells, type Column } from "./parquet-cells.ts";
@@ -22,20 +22,21 @@ async function bytesOf(file: OpenFile): Promise<AsyncBuffer> {
   };
 }
 
-function addRow(cells: Cells[], row: number, piece: Piece, out: ByteWriter): void {
+function addRow(cells: Cells[], frame: RowFrame, row: number, piece: Piece, out: ByteWriter): void {
   const start = out.length;
-  for (let index = 0; index < cells.length; index++) cells[index].writeNext(out);
-  out.byte(Char.CloseBrace);
+  frame.begin();
+  for (let index = 0; index < cells.length; index++) cells[index].writeNext(frame, out);
+  frame.end(out);
   addRecord(piece, start, out.length, row, row + 1);
 }
 
 /** The next rows of a row group, from `first` and before `end`. */
-function takePiece(cells: Cells[], first: number, end: number): Piece {
+function takePiece(cells: Cells[], frame: RowFrame, first: number, end: number): Piece {
   const out = new ByteWriter(PIECE_BYTES + 2 ** 14);
   const piece = newPiece(out.bytes, { offset: first, line: first });
   let row = first;
   try {
-    for (; row < end && out.length < PIECE_BYTES; row++) addRow(cells, row, piece, out);
+    for (; row < end && out.length < PIECE_BYTES; row++) addRow(cells, frame, row, piece, out);
   } catch (error) {
     // A batch that is made again may end just before this row, and must not fail on it.
     piece.error = new FileError(messageOf(error));
@@ -46,12 +47,9 @@ function takePiece(cells: Cells[], first: number, end: number): Piece {
 async function* readRowGroups(file: AsyncBuffer, firstRow: number): AsyncGenerator<Piece> {
   const stored = await parquetMetadataAsync(file);
   const metadata = withoutRounding(stored);
-  const columns = parquetSchema(stored).children.map(
-    (tree, index): Column => ({
-      lead: new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(tree.element.name)}:`),
-      write: valueWriterFor(tree),
-    }),
-  );
+  const trees = parquetSchema(stored).children;
+  const columns = trees.map((tree, index): Column => ({ index, write: valueWriterFor(tree) }));
+  const frame = new RowFrame(trees.map(({ element }) => element.name));
   let rowEnd = 0;
   for (const group of metadata.row_groups) {
     const rowStart = rowEnd;
@@ -62,7 +60,7 @@ async function* readRowGroups(file: AsyncBuffer, firstRow: number): AsyncGenerat
     let row = Math.max(rowStart, firstRow);
     for (const column of cells) column.skip(row - rowStart);
     while (row < rowEnd) {
-      const piece = takePiece(cells, row, rowEnd);
+      const piece = takePiece(cells, frame, row, rowEnd);
       row = piece.end.offset;
       yield piece;
       if (piece.error) throw piece.error;

@@ -2,6 +2,7 @@ import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import { skipPlain } from "../../../connector/engine/records/plain-text.ts";
 import type { Block } from "../block-chunk.ts";
+import { RowFrame } from "../row-frame.ts";
 
 /** How a column's text becomes JSON. */
 export const enum Spelled {
@@ -16,7 +17,7 @@ export const enum Spelled {
 
 /** Of the \N that stands for null. */
 const UPPER_N = 0x4e;
-const [NULL, TRUE, FALSE] = ["null", "true", "false"].map((text) => new ByteWriter(8).text(text));
+const [TRUE, FALSE] = ["true", "false"].map((text) => new ByteWriter(8).text(text));
 const UNESCAPED = new Map(
   Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 }).map(([letter, byte]) => [letter.charCodeAt(0), byte]),
 );
@@ -42,7 +43,7 @@ function writeUnescaped(bytes: Buffer, start: number, end: number, isString: boo
 }
 
 /** Makes JSON of whole rows in COPY's text format. Postgres's own `row_to_json` takes four times as long. */
-function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): CopiedBlock {
+function convert(bytes: Buffer, frame: RowFrame, spellings: Spelled[]): CopiedBlock {
   const { length } = bytes;
   // Only a line feed stops the search for a cell's end.
   if (length > 0 && bytes[length - 1] !== Char.Newline) throw new CopyError();
@@ -53,18 +54,24 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
     rowsAt.push(at);
     starts.push(out.length);
     for (let tabs = 0; tabs < 2 && bytes[at] !== Char.Newline; at++) if (bytes[at] === Char.Tab) tabs++;
-    for (let column = 0; column < leads.length; column++, at++) {
+    frame.begin();
+    for (let column = 0; column < spellings.length; column++, at++) {
       if (bytes[at - 1] !== Char.Tab) throw new CopyError();
+      if (bytes[at] === Char.Backslash && bytes[at + 1] === UPPER_N) {
+        at += 2;
+        continue;
+      }
       const start = at;
       at = skipPlain(view, at, length);
       const isPlain = endsCell(bytes[at]);
-      while (!endsCell(bytes[at])) at = skipPlain(view, at + 1, length);
+      let hasEscapes = false;
+      for (; !endsCell(bytes[at]); at = skipPlain(view, at + 1, length)) hasEscapes ||= bytes[at] === Char.Backslash;
       const spelled = spellings[column];
-      out.append(leads[column]);
-      if (!isPlain && bytes[start] === Char.Backslash && bytes[start + 1] === UPPER_N) out.append(NULL);
-      else if (spelled === Spelled.Bool) out.append(bytes[start] === Char.LowerT ? TRUE : FALSE);
+      frame.leadTo(column, out);
+      if (spelled === Spelled.Bool) out.append(bytes[start] === Char.LowerT ? TRUE : FALSE);
       // NaN and Infinity end in a letter.
       else if (spelled === Spelled.Number && bytes[at - 1] <= Char.Nine) out.copy(view, start, at);
+      else if (spelled === Spelled.Json && !hasEscapes) out.copy(view, start, at);
       else if (spelled === Spelled.Json) writeUnescaped(bytes, start, at, false, out);
       else {
         out.byte(Char.Quote);
@@ -74,7 +81,7 @@ function convert(bytes: Buffer, leads: ByteWriter[], spellings: Spelled[]): Copi
       }
     }
     if (bytes[at - 1] !== Char.Newline) throw new CopyError();
-    out.byte(Char.CloseBrace);
+    frame.end(out);
     ends.push(out.length);
   }
   const placeOf = (index: number) =>
@@ -87,9 +94,7 @@ export async function* copyBlocks(
   blocks: AsyncIterable<Buffer>,
   columns: readonly { name: string; spelled: Spelled }[],
 ): AsyncGenerator<CopiedBlock> {
-  const leads = columns.map(({ name }, index) =>
-    new ByteWriter(0).text(`${index === 0 ? "{" : ","}${JSON.stringify(name)}:`),
-  );
+  const frame = new RowFrame(columns.map(({ name }) => name));
   const spellings = columns.map(({ spelled }) => spelled);
-  for await (const block of blocks) yield convert(block, leads, spellings);
+  for await (const block of blocks) yield convert(block, frame, spellings);
 }
