@@ -59,7 +59,8 @@ export const destinationConfigSchema = z.looseObject({
   }),
   threads: z.int().min(1).max(16).optional().meta({
     title: "Threads",
-    description: "How many threads encode records. By default one does, and up to 4 if it cannot keep up.",
+    description:
+      "How many threads encode records. By default one does, and up to 3 if it cannot keep up and there are cores to spare.",
     group: "advanced",
     order: 15,
   }),

@@ -19,7 +19,7 @@ export class TableWriter {
   readonly ids = new RowIds();
   private batch: RowBatch;
   private storing: RowBatch | undefined;
-  private spare: RowBatch | undefined;
+  private spares: RowBatch[] = [];
   private nextTurn = Promise.resolve();
 
   constructor(
@@ -69,12 +69,11 @@ export class TableWriter {
     // Buffers are reused only by a table that stays busy: with many tables, idle ones would pile them up.
     if (rowCount === 0) {
       if (sealed.out.bytes.length > 4 * sealed.out.length + 4096) this.batch = new RowBatch(this.columns);
-      this.spare = undefined;
+      this.spares = [];
       return undefined;
     }
     const isWellUsed = sealed.out.length * 4 >= sealed.out.bytes.length;
-    this.batch = this.spare ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
-    this.spare = undefined;
+    this.batch = this.spares.pop() ?? new RowBatch(this.columns, isWellUsed ? sealed.out.bytes.length : undefined);
     sealed.lane = this.storing?.lane === 0 ? 1 : 0;
     const begun = this.nextTurn;
     this.nextTurn = new Promise((end) => {
@@ -90,7 +89,7 @@ export class TableWriter {
       await earlier;
       if (this.storing === sealed) this.storing = undefined;
       sealed.clear();
-      if (isWellUsed) this.spare = sealed;
+      if (isWellUsed) this.spares.push(sealed);
     };
   }
 }

@@ -22,16 +22,16 @@ interface Handed {
 }
 
 /** Beyond these, the main thread's reading and sending set the pace. */
-const THREADS_MAX = 4;
+const THREADS_MAX = 3;
 const JOBS_AHEAD_MAX = 64;
 const AHEAD_BYTES_PER_THREAD = 2 * 2 ** 20;
 /** Threads take a while to warm up, so they start only if this much has kept the main thread busy. */
 const TRIAL_BYTES = 64 * 2 ** 20;
 const BUSY_SHARE = 0.75;
 
-/** A server on this machine needs a core too. */
+/** The main thread needs a core too, and so does a server on this machine. */
 const threadsWorthStarting = (isServerHere: boolean) =>
-  Math.min(availableParallelism() - Number(isServerHere), THREADS_MAX);
+  Math.min(availableParallelism() - 1 - Number(isServerHere), THREADS_MAX);
 
 const plainRuns = (parts: Buffer[]): Run[] => parts.map((lines) => ({ lines }));
 
