@@ -59,6 +59,7 @@ async function compare(shape: Shape): Promise<void> {
       { name: "Weir", rows: records, run: write },
       { name: "Weir, 1 h window", rows: uniqueCount(shape), run: () => write({ config }) },
       { name: "Weir, dedupe mode", rows: uniqueCount(shape), run: () => write({ isDedupe: true }) },
+      { name: "Weir, 2 threads", rows: records, run: () => write({ config: { threads: 2 } }) },
       ...SERVER_SETTINGS.map((settings) => peer("ClickHouse parsing", "server", settings)),
       peer("Plain client", "client"),
       peer("Plain client, overlapped", "overlapped"),

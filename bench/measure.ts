@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 export interface Measure {
   seconds: number;
   cpuSeconds: number;
+  mainThreadSeconds: number;
   peakMegabytes: number;
 }
 
@@ -16,8 +17,10 @@ export interface Feed {
   pipedTimes?: number;
 }
 
-const REPORT_USAGE =
-  'data:text/javascript,process.on("exit", () => console.error(JSON.stringify(process.resourceUsage())))';
+/** On Linux, a process's `schedstat` begins with the nanoseconds that its first thread has run. */
+const REPORT_USAGE = `data:text/javascript,import fs from "node:fs"; process.on("exit", () => console.error(JSON.stringify({
+  ...process.resourceUsage(),
+  mainNanos: fs.existsSync("/proc/self/schedstat") && parseInt(fs.readFileSync("/proc/self/schedstat", "utf8")) })))`;
 
 /** Times a built script from start to exit. */
 export async function measure(
@@ -36,8 +39,13 @@ export async function measure(
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
   const seconds = (performance.now() - startMs) / 1000;
   if (code !== 0) throw new Error(`${script} failed:\n${stdout.slice(-2000)}${stderr}`);
-  const usage: NodeJS.ResourceUsage = JSON.parse(stderr.trim().split("\n").at(-1) ?? "");
-  return { seconds, cpuSeconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6, peakMegabytes: usage.maxRSS / 1024 };
+  const usage: NodeJS.ResourceUsage & { mainNanos: number } = JSON.parse(stderr.trim().split("\n").at(-1) ?? "");
+  return {
+    seconds,
+    cpuSeconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6,
+    mainThreadSeconds: usage.mainNanos / 1e9,
+    peakMegabytes: usage.maxRSS / 1024,
+  };
 }
 
 export const median = <Item extends { seconds: number }>(runs: Item[]) =>

@@ -6,6 +6,7 @@ import type { Stand } from "./stand.ts";
 export interface Timing {
   seconds: number;
   cpuSeconds?: number;
+  mainThreadSeconds?: number;
   peakMegabytes?: number;
 }
 
@@ -59,10 +60,19 @@ export async function race(stand: Track, title: string, records: number, all: Jo
   const jobs = all.filter(isChosen);
   const medians = await runRounds(stand, jobs);
   console.log(`\n${title}: ${whole(records)} records\n`);
-  row("Job", "Seconds", "Records/s", "Time against the first", "Client CPU s", "Server CPU s", "Client MB");
-  row(...Array(7).fill("---"));
+  row(
+    "Job",
+    "Seconds",
+    "Records/s",
+    "Time against the first",
+    "Client CPU s",
+    "Its main thread",
+    "Server CPU s",
+    "Client MB",
+  );
+  row(...Array(8).fill("---"));
   for (const name of new Set(jobs.map((job) => job.name))) {
-    const [{ seconds, cpuSeconds, serverCpuSeconds, peakMegabytes }] = medians
+    const [{ seconds, cpuSeconds, mainThreadSeconds, serverCpuSeconds, peakMegabytes }] = medians
       .filter((_, index) => jobs[index].name === name)
       .sort((a, b) => a.seconds - b.seconds);
     row(
@@ -71,6 +81,7 @@ export async function race(stand: Track, title: string, records: number, all: Jo
       whole(records / seconds),
       `${(seconds / medians[0].seconds).toFixed(2)}x`,
       cpuSeconds?.toFixed(2) ?? "",
+      mainThreadSeconds ? mainThreadSeconds.toFixed(2) : "",
       serverCpuSeconds.toFixed(2),
       peakMegabytes ? whole(peakMegabytes) : "",
     );

@@ -49,9 +49,7 @@ export class StreamLoader {
     const timeColumn = fields.find(({ path }) => path.join(".") === dedup?.time_field)?.name;
     const isInTimeOrder = [EXTRACTED_AT.name, timeColumn].some((name) => name && mentions(definition.orderBy[0], name));
     const window = dedup && { windowMs: dedup.window, budget: sync.budget, isInTimeOrder };
-    // An early lane spares the server a copy of each body, a fifth of its work, and no other worker is waiting to take over.
-    // Through a Distributed table, a shard has been seen to die of it.
-    this.sink = new TableSink({ site, spec, definition, window, takesLaneEarly: !site.sharded });
+    this.sink = new TableSink({ site, spec, definition, window });
     const { name, namespace, generation, catalog } = stream;
     const plan = { name, namespace, generation, syncId: catalog.sync_id ?? 0, shape: { ...shape, fields } };
     const sink: Sink = {

@@ -12,7 +12,7 @@ import { cancelMovedRows } from "./tables/moved-rows.ts";
 import { Site } from "./tables/site.ts";
 import { applyChange } from "./tables/steps.ts";
 
-export interface TableSinkOptions extends Pick<InsertTarget, "format" | "takesLaneEarly"> {
+export interface TableSinkOptions extends Pick<InsertTarget, "format"> {
   site: Site;
   spec: Pick<TableSpec, "table" | "rowId">;
   definition: DesignedTable;
@@ -26,12 +26,11 @@ export class TableSink implements Sink {
   private readonly window: DedupWindow | undefined;
 
   constructor(private readonly options: TableSinkOptions) {
-    const { site, spec, definition, format, takesLaneEarly, window } = options;
+    const { site, spec, definition, format, window } = options;
     this.server = site.server;
     this.target = {
       table: spec.table,
       format,
-      takesLaneEarly,
       // A replicated table logs a token with its part in one transaction, and a replica that is asked may lag.
       trustsTokens: definition.replicated,
       dropLanded: dropLandedById(this.server, spec.table, spec.rowId, !definition.partitionBy && !site.sharded),

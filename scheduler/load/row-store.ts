@@ -85,7 +85,7 @@ async function openGiven(
     definition.settings.some((setting) => /^non_replicated_deduplication_window = [1-9]/.test(setting));
   const trustsTokens = definition.replicated || !logsTokens || witness.doubt !== undefined;
   // No token may be there to refuse the insert of a worker that froze.
-  const takesLaneEarly = !definition.replicated;
+  const needsLaneEarly = !definition.replicated;
   return {
     trial,
     async store({ rows, attempt, defaulted, marks }) {
@@ -95,7 +95,7 @@ async function openGiven(
       const dropLanded = async (batch: RowBatch) => {
         if (!(await witness.dropLanded(batch, before, trial, defaulted))) isSure = false;
       };
-      await insertOnce(server, { table, format, trustsTokens, dropLanded, takesLaneEarly }, rows, attempt);
+      await insertOnce(server, { table, format, trustsTokens, dropLanded, needsLaneEarly }, rows, attempt);
       return isSure;
     },
   };

@@ -30,6 +30,8 @@ export class Host {
   readonly bell = new Bell();
   /** Only `serve` has them. */
   meters: Meters | undefined;
+  /** Whether `serve` has lately seen other workers. */
+  hasPeers = false;
   readonly directory: DataDirectory;
   private taking: Promise<void> | undefined;
   private opening: Promise<Knex> | undefined;
@@ -100,7 +102,8 @@ export class Host {
   }
 
   async connect(clickhouse: Destination["clickhouse"], options: ConnectOptions): Promise<ClickHouse> {
-    if (clickhouse !== "embedded") return ClickHouse.connect(clickhouse, options);
+    if (clickhouse !== "embedded")
+      return ClickHouse.connect(clickhouse, { ...options, hasStandby: () => this.hasPeers });
     // It comes back on another port, so there is no point in waiting for it here.
     const connection = connectionSchema.parse({
       ...(await this.embeddedServer()).connection,

@@ -59,6 +59,7 @@ export class Supervisor {
   private async ownShare(db: Knex, work: Work[]): Promise<Set<Work>> {
     const others = work.length > 0 ? await listWorkers(db) : [];
     const workers = [SELF, ...others.filter((worker) => !worker.isLeaving && !isDead(worker))].map(({ id }) => id);
+    this.host.hasPeers = workers.some((id) => id !== SELF.id);
     const homeless = work.filter(({ home }) => !home);
     const ownHome = homeless.length < work.length ? await this.host.directory.id() : undefined;
     const own = [homeless.filter(isBounded), homeless.filter((one) => !isBounded(one))].flatMap((group) => {

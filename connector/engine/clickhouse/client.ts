@@ -38,6 +38,8 @@ export interface ConnectOptions {
   onRecovery?(): void;
   /** Throws once this process may send nothing more. */
   guard?(): void;
+  /** Whether another process stands ready to take over from this one. */
+  hasStandby?(): boolean;
   /** Ends every request and every wait. */
   signal?: AbortSignal;
   /** Of several that write to one table at once, each has a number, and lanes of its own. */
@@ -113,7 +115,7 @@ export class ClickHouse {
     private readonly route: Route,
     readonly warn: (message: string) => void,
     private readonly signal: AbortSignal | undefined,
-    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery" | "guard">,
+    private readonly listener: Pick<ConnectOptions, "onRetry" | "onSlow" | "onRecovery" | "guard" | "hasStandby">,
     private readonly sender: number,
   ) {
     const host = bareHost(connection);
@@ -172,6 +174,10 @@ export class ClickHouse {
       },
     );
     this.tableSettings = new Set(tableSettings.map(({ name }) => name));
+  }
+
+  get hasStandby(): boolean {
+    return this.listener.hasStandby?.() ?? false;
   }
 
   isAtLeast(version: string): boolean {

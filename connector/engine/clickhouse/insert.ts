@@ -13,8 +13,8 @@ export interface InsertTarget {
   format?: RowFormat;
   /** Whether success under a used token means that the rows are there: true unless a token can outlive its part. */
   trustsTokens: boolean;
-  /** Whether an insert takes its lane before its body is whole. One that stalls is then waited for, and cannot land late. */
-  takesLaneEarly?: boolean;
+  /** Whether an insert must take its lane before its body is whole. One that stalls is then waited for, and cannot land late. */
+  needsLaneEarly?: boolean;
   /** Asks the table which rows of `batch` it has, and drops those from the batch. */
   dropLanded(batch: RowBatch): Promise<void>;
 }
@@ -69,12 +69,14 @@ export function dropLandedById(server: ClickHouse, table: TableName, rowId: stri
 /** One try at storing `batch`, under a new token unless one is given. */
 export function sendRows(
   server: ClickHouse,
-  { table, format = "RowBinaryWithNamesAndTypes", takesLaneEarly }: Omit<InsertTarget, "trustsTokens" | "dropLanded">,
+  { table, format = "RowBinaryWithNamesAndTypes", needsLaneEarly }: Omit<InsertTarget, "trustsTokens" | "dropLanded">,
   batch: RowBatch,
   token: string = randomUUID(),
 ): Promise<void> {
-  // The server reads `max_query_size` bytes before it starts a query. Its shards and views need the limit raised again.
-  const isEarly = takesLaneEarly && server.maySet("max_query_size");
+  // The server copies `max_query_size` bytes before it starts a query, which is a fifth of its work. With a small limit it
+  // starts at once, but a sender that stalls then holds up its successor.
+  const isEarly = (needsLaneEarly || !server.hasStandby) && server.maySet("max_query_size");
+  // Shards and views need the limit raised again.
   const raising = isEarly ? ` SETTINGS max_query_size = ${QUERY_BYTES_MAX}` : "";
   const sql = `INSERT INTO ${qualified(table)} (${identifiers(batch.columns.map(({ name }) => name))})${raising} FORMAT ${format}`;
   const body = batch.out.written().subarray(format === "RowBinaryWithDefaults" ? batch.bounds[0] : 0);

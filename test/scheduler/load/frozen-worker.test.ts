@@ -43,6 +43,32 @@ test("an insert whose last byte comes after a takeover is not doubled in a table
   expect(await pipeline.rows("id")).toEqual(rows);
 });
 
+test("a worker that freezes in mid-insert into Weir's table does not hold up one that stood by", async (context) => {
+  const pipeline = await kafkaPipeline(context);
+  await pipeline.topic.send(events.slice(0, 5));
+  await pipeline.run();
+  const file = pipeline.file(THROUGH_PORT);
+  let isFrozen = false;
+  let waits = 0;
+  for (const _ of range(2)) {
+    const { port } = await startProxy(inject("connection"), async (call) => {
+      const freezes = call.isInsert && !isFrozen;
+      isFrozen ||= freezes;
+      const beforeLastByte = () => new Promise(() => process.kill(worker.pid, "SIGSTOP"));
+      const reply = await call.forward(freezes ? { beforeLastByte } : undefined);
+      if (reply.body.includes("QUERY_WITH_SAME_ID")) waits++;
+      return reply;
+    });
+    const worker = serve(pipeline, file, { PORT: port });
+  }
+  await until(async () => expect(await pipeline.store("select id from weir_workers")).toHaveLength(2));
+  // Each looks for the others several times a second.
+  await sleep(2000);
+  await pipeline.topic.send(events.slice(5));
+  await until(async () => expect(await pipeline.rows("toInt32(id)")).toEqual(rows));
+  expect([isFrozen, waits]).toEqual([true, 0]);
+});
+
 test("a worker that wakes in the middle of a rebuild, past its lease, asks nothing more of ClickHouse", async (context) => {
   const pipeline = await kafkaPipeline(context);
   await pipeline.topic.send(events);
