@@ -60,6 +60,7 @@ export class Supervisor {
   /** Streams and runs with an end are spread apart, since only streams move. */
   private ownShare(work: Work[], living: Owner[]): Set<Work> {
     const workers = [SELF, ...living.filter(({ isLeaving }) => !isLeaving)].map(({ id }) => id);
+    this.host.hasPeers = workers.some((id) => id !== SELF.id);
     const homeless = work.filter(({ home }) => !home);
     const own = [homeless.filter(isBounded), homeless.filter((one) => !isBounded(one))].flatMap((group) => {
       const placed = group.map((one) => ({ id: one.id, worker: isRunning(one) ? one.owner?.id : undefined }));
