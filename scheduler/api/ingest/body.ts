@@ -14,7 +14,12 @@ function collect(stream: Readable, share: MemoryShare): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const pieces: Buffer[] = [];
     let size = 0;
-    const finish = () => resolve(Buffer.concat(pieces.splice(0), size));
+    function finish(): void {
+      const body = share.borrow(size);
+      let at = 0;
+      for (const piece of pieces.splice(0)) at += piece.copy(body, at);
+      resolve(body);
+    }
     function take(piece: Buffer): void {
       try {
         size += piece.length;
