@@ -2,6 +2,7 @@
 import type { Knex } from "knex";
 import type { Channel, Push } from "../../spec/push.ts";
 import { ConflictError } from "../errors.ts";
+import { vacuumQueues } from "./queue-vacuum.ts";
 import { reclaimSpace } from "./reclaim.ts";
 
 const PAGE_ENTRIES_MAX = 500;
@@ -104,7 +105,9 @@ export async function dropLoaded(db: Knex, key: QueueKey, end: number): Promise<
     returning freed.bytes`,
     { ...key, end },
   );
-  await reclaimSpace(db, Number(rows[0]?.bytes ?? 0));
+  const droppedBytes = Number(rows[0]?.bytes ?? 0);
+  if (db.client.pglite) await reclaimSpace(db, droppedBytes);
+  else vacuumQueues(db, droppedBytes);
 }
 
 export async function countQueued(db: Knex, pipeline: string): Promise<number> {

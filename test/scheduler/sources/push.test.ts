@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -216,6 +216,35 @@ test("a worker with too many bytes in flight answers 429 until stalled senders l
   await postgres.restart();
   await until(async () => expect((await server.post('{"id":3}')).status).toBe(200));
   await pipeline.hasRows("toInt32(id)", [[0], [1], [3]]);
+});
+
+test("large requests that overlap keep their own bytes, and Postgres gets their space back without autovacuum", async (context) => {
+  needsPostgres(context);
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.stop());
+  const events = range(96).map((id) => ({ id, noise: randomBytes(300_000 + 1000 * id).toString("base64") }));
+  const pipeline = await httpPipeline(context, {
+    postgresUrl: postgres.url,
+    destination: { batch: { max_rows: events.length, max_delay: "1h" } },
+  });
+  await pipeline.give("(id Int32, noise String) ENGINE = MergeTree ORDER BY id");
+  const server = await servePush(pipeline, pipeline.file());
+  await pipeline.store("alter table weir_queue_entries set (autovacuum_enabled = off, toast.autovacuum_enabled = off)");
+  const storedMib = async () =>
+    (await pipeline.store("select pg_table_size('weir_queue_entries') as size"))[0].size / MIB;
+  const unsent = events.slice(1).values();
+  await Promise.all(
+    range(8).map(async () => {
+      for (const event of unsent) await server.post(lines([event]));
+    }),
+  );
+  expect(await storedMib()).toBeGreaterThan(32);
+  await server.post(lines([events[0]]));
+  await pipeline.hasRows(
+    "id, lower(hex(SHA256(noise)))",
+    events.map(({ id, noise }) => [id, createHash("sha256").update(noise).digest("hex")]),
+  );
+  await until(async () => expect(await storedMib()).toBeLessThan(1));
 });
 
 test.for([
