@@ -36,14 +36,14 @@ class Flattener {
     if (this.size > FLAT_BYTES_MAX) throw tooLarge("64 MiB once each record has its resource's attributes");
   }
 
-  finish(share: MemoryShare): Block {
+  finish(share: Pick<MemoryShare, "hold">): Block {
     share.hold(this.size);
     return { bytes: Buffer.from(this.texts.join("")), starts: this.starts, ends: this.ends };
   }
 }
 
 /** The records of an export request, as JSON. */
-export function flatten(signal: Signal, encoding: Encoding, body: Buffer, share: MemoryShare): Block {
+export function flatten(signal: Signal, encoding: Encoding, body: Buffer, share: Pick<MemoryShare, "hold">): Block {
   const request: Partial<Request> = decodeRequest(signal, encoding, body);
   const flattener = new Flattener();
   for (const { resource, scopeLogs } of request.resourceLogs ?? []) {
