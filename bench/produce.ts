@@ -17,8 +17,9 @@ export async function produce(
   lines: Iterable<string | Buffer> | AsyncIterable<string | Buffer>,
   delimiter = "\\n",
   codec = "none",
+  more: string[] = [],
 ): Promise<number> {
-  const kcat = spawn("kcat", ["-P", "-b", broker, "-t", topic, "-D", delimiter, "-z", codec, ...OPTIONS], {
+  const kcat = spawn("kcat", ["-P", "-b", broker, "-t", topic, "-D", delimiter, "-z", codec, ...OPTIONS, ...more], {
     stdio: ["pipe", "inherit", "inherit"],
   });
   await Promise.all([pipeline(lines, kcat.stdin), once(kcat, "exit")]);

@@ -10,11 +10,17 @@ import { openStand, startScheduler } from "./stand.ts";
 
 const WORKERS = 4;
 const START_MS = 4000;
+const WINDOW = { key: ["id"], window: "1h" };
+const JOBS = [
+  { name: "No window", topic: "events" },
+  { name: "1 h window, keyed topic", topic: "keyed", dedup: WINDOW },
+  { name: "1 h window, unkeyed topic", topic: "events", dedup: WINDOW },
+];
 
 const [stand, kafka] = await Promise.all([openStand(), startKafka()]);
 const named = SHAPES.find(({ name }) => name === flags.shape) ?? SHAPES[0];
 const shape = { ...named, records: Math.round(named.records * Number(flags.scale)) };
-const source = { kafka: { brokers: [kafka.broker], topic: "events" } };
+const sourceOf = (topic: string) => ({ kafka: { brokers: [kafka.broker], topic } });
 const workers: ReturnType<typeof startScheduler>[] = [];
 
 const command = (...args: string[]) => startScheduler(args, stand.environment).exited;
@@ -30,13 +36,17 @@ async function untilRows(count: number): Promise<void> {
   if ((await stored()) !== count) throw new Error(`The table has ${await stored()} rows, not ${count}.`);
 }
 
+/** Each line begins with its record's id, and a tab. */
+function* keyedLines(): Iterable<string> {
+  for (const lines of recordLines(shape, Number(flags.seed))) yield lines.replace(/^\{"id":(\d+)/gm, "$1\t$&");
+}
+
 /** Returns each worker's CPU seconds. */
-async function load(replicas: number, hasWindow: boolean): Promise<number[]> {
-  const dedup = hasWindow ? { key: ["id"], window: "1h" } : undefined;
-  const file = await stand.pipeline({ ...source, dedup }, {}, { name: "shared", replicas });
+async function load(replicas: number, { topic, dedup }: (typeof JOBS)[number]): Promise<number[]> {
+  const file = await stand.pipeline({ ...sourceOf(topic), dedup }, {}, { name: "shared", replicas });
   const before = workers.map(({ child }) => cpuSecondsOf(child.pid));
   await command("apply", file);
-  await untilRows(hasWindow ? uniqueCount(shape) : shape.records);
+  await untilRows(dedup ? uniqueCount(shape) : shape.records);
   const seconds = workers.map(({ child }, index) => cpuSecondsOf(child.pid) - before[index]);
   await command("delete", "shared");
   await stand.command("DROP DATABASE bench SYNC");
@@ -58,23 +68,23 @@ async function timeTakeover(signal: "SIGTERM" | "SIGSTOP", rows: number): Promis
 
 try {
   await produce(kafka.broker, "events", recordLines(shape, Number(flags.seed)));
+  await produce(kafka.broker, "keyed", keyedLines(), "\\n", "none", ["-K", "\t", "-X", "partitioner=murmur2"]);
   for (let index = 0; index < WORKERS; index++) await addWorker();
   // So that no worker's first job pays for its compiler.
-  await load(WORKERS, true);
+  for (const job of JOBS.slice(1)) await load(WORKERS, job);
   console.log(`\nReplicas, ${shape.name}: ${whole(shape.records)} records\n`);
   row("Job", "Replicas", "Busiest worker's CPU s", "All workers' CPU s");
   row("---", "---", "---", "---");
-  for (const hasWindow of [false, true])
+  for (const job of JOBS)
     for (const replicas of [1, 2, WORKERS]) {
-      const seconds = await load(replicas, hasWindow);
+      const seconds = await load(replicas, job);
       const figures = [Math.max(...seconds), seconds.reduce((sum, one) => sum + one)].map((one) => one.toFixed(2));
-      row(hasWindow ? "1 h window" : "No window", `${replicas}`, ...figures);
+      row(job.name, `${replicas}`, ...figures);
     }
   console.log();
   for (const worker of workers.splice(1)) await worker.stop();
   await produce(kafka.broker, "quiet", ['{"id":1}\n']);
-  const quiet = { kafka: { ...source.kafka, topic: "quiet" } };
-  await command("apply", await stand.pipeline(quiet, { batch: { max_delay: "50ms" } }));
+  await command("apply", await stand.pipeline(sourceOf("quiet"), { batch: { max_delay: "50ms" } }));
   await untilRows(1);
   await timeTakeover("SIGTERM", 2);
   await timeTakeover("SIGSTOP", 3);

@@ -16,5 +16,5 @@ test("every kind of fault, once, loses and doubles no row", { timeout: 480_000 }
   );
   expect(code, stdout + stderr).toBeUndefined();
   expect(stdout).not.toMatch(/^\| [^|]+ \| 0 \|/m);
-  expect(stdout.match(/^\| \w+ \| [\d,]+ \| 0 \| 0 \|$/gm)).toHaveLength(5);
+  expect(stdout.match(/^\| \w+ \| [\d,]+ \| 0 \| 0 \|$/gm)).toHaveLength(6);
 });

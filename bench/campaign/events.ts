@@ -1,3 +1,5 @@
+import { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
+import { PARTITIONERS } from "../../scheduler/replicas/partitioners.ts";
 import { type Below, seeded } from "../../tools/seeded.ts";
 
 export const PARTITIONS = 4;
@@ -16,12 +18,15 @@ export type Event = { n: number; id: number; at: number; account: number; user_i
   number
 >;
 export type User = { user_id: number; name: string };
+export const TOPICS = ["users", "events", "keyed"] as const;
+export type Topic = (typeof TOPICS)[number];
 export interface Message {
+  key?: string;
   partition: number;
   value: string;
 }
 
-/** Makes the records of the topics `events` and `users`, and remembers them for the model. */
+/** Makes the records of the topics, and remembers them for the model. `keyed` has the same ones as `events`. */
 export class History {
   /** With their repeats, which are the same objects. */
   readonly events: Event[] = [];
@@ -30,6 +35,7 @@ export class History {
   private readonly below: Below;
   private readonly extras: { isWide: boolean }[] = [{ isWide: false }];
   private serial = 0;
+  private straysDue = 0;
 
   constructor(seed: number) {
     this.below = seeded(seed);
@@ -43,6 +49,11 @@ export class History {
   widenField(): void {
     this.extras[this.extras.length - 1].isWide = true;
     this.addField();
+  }
+
+  /** Some of the next messages of `keyed` go to another partition than their twins. */
+  addStrays(): void {
+    this.straysDue += EVENTS_PER_USER;
   }
 
   private newEvent(): Event {
@@ -62,21 +73,28 @@ export class History {
     return event;
   }
 
-  private nextEvent(): string {
+  private nextEvent(): Omit<Message, "partition"> {
     const { below, events } = this;
-    if (below(100) === 0) return `{broken ${this.broken++}`;
+    if (below(100) === 0) return { value: `{broken ${this.broken++}` };
     const recent = events.at(-1 - below(REPEATS_REACH));
     const event = recent && below(6) === 0 ? recent : this.newEvent();
     events.push(event);
-    return JSON.stringify(event);
+    return { key: `${event.id}`, value: JSON.stringify(event) };
   }
 
-  /** By topic. Each message goes to any partition, so most repeats are on another than their twin. */
-  next(): Record<"events" | "users", Message[]> {
+  private partitionOf(key = ""): number {
+    const shift = this.straysDue > 0 ? this.straysDue-- : 0;
+    return (PARTITIONERS.murmur2(new ByteWriter().text(key)) + shift) % PARTITIONS;
+  }
+
+  /** By topic. But for `keyed`, each message goes to any partition, so most repeats are on another than their twin. */
+  next(): Record<Topic, Message[]> {
     const place = (value: string) => ({ value, partition: this.below(PARTITIONS) });
-    const events = Array.from({ length: EVENTS_PER_USER }, () => place(this.nextEvent()));
+    const messages = Array.from({ length: EVENTS_PER_USER }, () => this.nextEvent());
+    const events = messages.map(({ value }) => place(value));
+    const keyed = messages.map((message) => ({ ...message, partition: this.partitionOf(message.key) }));
     const user = { user_id: this.users.length, name: `user ${this.below(10_000)}` };
     this.users.push(user);
-    return { events, users: [place(JSON.stringify(user))] };
+    return { events, keyed, users: [place(JSON.stringify(user))] };
   }
 }

@@ -3,7 +3,7 @@ import { LEASE_MS } from "../../scheduler/store/leases.ts";
 import type { Relay } from "../../tools/relay.ts";
 import type { Below } from "../../tools/seeded.ts";
 import type { History } from "./events.ts";
-import { DATABASE, SUBJECTS } from "./pipelines.ts";
+import { DATABASE, SPLIT, SUBJECTS } from "./pipelines.ts";
 import { persistently, type Rig } from "./rig.ts";
 import type { Worker } from "./worker.ts";
 
@@ -138,6 +138,17 @@ export const FAULTS: Fault[] = [
     needs: "config",
     strike: ({ rig, below }) =>
       rig.apply(anyOf(SUBJECTS, below), ({ replicas }) => ({ replicas: ((replicas + below(2)) % 3) + 1 })),
+  },
+  {
+    name: "Keys in other partitions, and then a new split",
+    weight: 2,
+    needs: "config",
+    async strike({ rig, history, below }) {
+      history.addStrays();
+      // Their twins may come under either deal.
+      await sleep(1000 + below(4000));
+      await rig.apply(SPLIT, ({ replicas }) => ({ replicas: replicas === 2 ? 3 : 2 }));
+    },
   },
   { name: "Schema: new field", weight: 1, strike: ({ history }) => history.addField() },
   { name: "Schema: wider type", weight: 2, strike: ({ history }) => history.widenField() },

@@ -6,7 +6,7 @@ import { row, whole } from "../report.ts";
 import { type Comparison, check } from "./check.ts";
 import { History } from "./events.ts";
 import { FAULTS, planFaults } from "./faults.ts";
-import { DATABASE, GIVEN_TABLE, SUBJECTS } from "./pipelines.ts";
+import { DATABASE, GIVEN_TABLE, SPLIT, SUBJECTS } from "./pipelines.ts";
 import { Producer } from "./producer.ts";
 import { openRig } from "./rig.ts";
 import { Striker } from "./striker.ts";
@@ -57,6 +57,8 @@ try {
   // A fault proves little until there are rows and keys to lose.
   await producer.run(AbortSignal.timeout(2000));
   await check(rig, history);
+  const { deals } = await rig.command<{ deals: { by: string }[] }>("status", SPLIT.name);
+  if (deals[0]?.by !== "partition") throw new Error(`The keyed topic is not split: ${JSON.stringify(deals)}`);
   while (plan.length > 0 && problems.length === 0) {
     const calm = new AbortController();
     const strikeSome = async () => {

@@ -33,6 +33,15 @@ const appended = ({ events, broken }: History) => ({
   dead_letters: broken,
 });
 
+function windowed(history: History): Model {
+  const rows = [...new Set(history.events)];
+  const duplicates = history.events.length - rows.length;
+  return { rows, counts: { ...appended(history), written: rows.length, duplicates } };
+}
+
+/** Its replicas split the partitions, from each change of their number until the next stray. */
+export const SPLIT: Subject = { name: "split", view: "split", sources: { keyed: { dedup } }, model: windowed };
+
 export const SUBJECTS: Subject[] = [
   {
     name: "append",
@@ -50,16 +59,8 @@ export const SUBJECTS: Subject[] = [
       return { rows: [...latest.values()], counts: appended(history) };
     },
   },
-  {
-    name: "window",
-    view: "window",
-    sources: { events: { dedup } },
-    model(history) {
-      const rows = [...new Set(history.events)];
-      const duplicates = history.events.length - rows.length;
-      return { rows, counts: { ...appended(history), written: rows.length, duplicates } };
-    },
-  },
+  { name: "window", view: "window", sources: { events: { dedup } }, model: windowed },
+  SPLIT,
   {
     name: "join",
     view: "join",

@@ -3,7 +3,7 @@ import kafkajs from "kafkajs";
 import pRetry from "p-retry";
 // It stops the idle timer of kafkajs, here too.
 import "../../scheduler/sources/kafka/kafkajs.ts";
-import { type History, type Message, PARTITIONS } from "./events.ts";
+import { type History, type Message, PARTITIONS, TOPICS, type Topic } from "./events.ts";
 
 const ROUND_MS = 200;
 const THROUGH_A_RESTART = { retries: 300, minTimeout: 300, factor: 1 };
@@ -12,7 +12,7 @@ const THROUGH_A_RESTART = { retries: 300, minTimeout: 300, factor: 1 };
 export class Producer {
   private readonly kafka: kafkajs.Kafka;
   private clients: { admin: kafkajs.Admin; sender: kafkajs.Producer } | undefined;
-  private readonly ends = { events: Array(PARTITIONS).fill(0), users: Array(PARTITIONS).fill(0) };
+  private readonly ends = Object.fromEntries(TOPICS.map((topic) => [topic, Array(PARTITIONS).fill(0)]));
 
   constructor(
     broker: string,
@@ -40,12 +40,12 @@ export class Producer {
   }
 
   async createTopics(): Promise<void> {
-    const topics = Object.keys(this.ends).map((topic) => ({ topic, numPartitions: PARTITIONS }));
+    const topics = TOPICS.map((topic) => ({ topic, numPartitions: PARTITIONS }));
     await this.retrying(({ admin }) => admin.createTopics({ topics }));
   }
 
   /** After a failure, the partitions' ends tell which have their part. */
-  private async send(topic: "events" | "users", all: Message[]): Promise<void> {
+  private async send(topic: Topic, all: Message[]): Promise<void> {
     const ends = this.ends[topic];
     await this.retrying(async ({ admin, sender }, attempt) => {
       const found = attempt > 1 ? await admin.fetchTopicOffsets(topic) : [];
@@ -58,10 +58,9 @@ export class Producer {
 
   async run(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
-      const { events, users } = this.history.next();
+      const messages = this.history.next();
       const pace = sleep(ROUND_MS);
-      await this.send("users", users);
-      await this.send("events", events);
+      for (const topic of TOPICS) await this.send(topic, messages[topic]);
       await pace;
     }
   }

@@ -65,6 +65,10 @@ export const formatStatus = (pipelines: AnswerOf<"status">) =>
         ...(pipeline.workers.some(Boolean)
           ? [`  workers       ${pipeline.workers.map((worker) => worker ?? "none").join(", ")}`]
           : []),
+        ...pipeline.deals.map(
+          ({ source, by, because }) =>
+            `  dealt         ${source} ${by === "all" ? "to all" : `by ${by}`}${because ? `, since ${because}` : ""}`,
+        ),
         ...(pipeline.sources.some(({ kind }) => isEndless({ [kind]: {} }))
           ? [`  lag           ${pipeline.lag === null ? "unknown" : whole(pipeline.lag)}`]
           : []),

@@ -4,7 +4,7 @@ import { askLags } from "../runtime/lag.ts";
 import { describeOwner, isRunning } from "../runtime/owner.ts";
 import { kindOf, type SavedDocument } from "../store/document.ts";
 import { type Listing, listOverviews, type Overview } from "../store/overview.ts";
-import { NotFoundError } from "../store/pipelines.ts";
+import { getPipeline, NotFoundError } from "../store/pipelines.ts";
 import type { Call } from "./call.ts";
 
 const STALL_MS = 30_000;
@@ -82,7 +82,13 @@ export async function status({ host }: Call, { name, fresh }: { name?: string; f
       const [lag] = fresh ? await askLags(host, row, [{ positions }]) : [row.lag];
       // Other positions are large, or may hold what a source keeps secret.
       const offsets = [...topicPositions(positions)].map(([source, { offsets }]) => [source, offsets] as const);
-      return { ...summarise(row), lag, offsets: Object.fromEntries(offsets) };
+      const { share } = (await getPipeline(db, row.name)).progress;
+      const deals = Object.entries(share?.deals ?? {}).map(([source, { by, because = null }]) => ({
+        source,
+        by,
+        because,
+      }));
+      return { ...summarise(row), lag, offsets: Object.fromEntries(offsets), deals };
     }),
   );
 }

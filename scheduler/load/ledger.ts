@@ -1,6 +1,7 @@
 import type { Knex } from "knex";
 import { idSpanMs } from "../../connector/engine/records/row-ids.ts";
 import { type Counts, sumCounts } from "../counts.ts";
+import { batchAfter } from "../replicas/share.ts";
 import type { Run } from "../runtime/run.ts";
 import { addDeadLetters, deleteDeadLetters, keepsDeadLetters } from "../store/dead-letters.ts";
 import { type Fence, updateFenced } from "../store/leases.ts";
@@ -30,7 +31,7 @@ export class StoreLedger {
   /** The batch after the last one begun, which may still be on its way. */
   begin(version: number): Draft {
     const last = this.lastBegun;
-    const batch = Math.max(this.progress.batch, last?.intent.batch ?? 0) + 1;
+    const batch = batchAfter(Math.max(this.progress.batch, last?.intent.batch ?? 0), this.progress.share);
     this.lastBegun = Draft.begin(batch, version, Math.max(Date.now(), this.progress.idMs, last ? idEndMs(last) : 0));
     return this.lastBegun;
   }

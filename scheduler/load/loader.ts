@@ -181,6 +181,8 @@ export class Loader {
     const { targets, blocked, needsUpkeep } = this;
     this.blocked = undefined;
     this.needsUpkeep = false;
+    const stray = blocked && targets.get(blocked.chunk.stream)?.input.need?.stray;
+    if (stray) throw stray;
     if (blocked || (needsUpkeep && (await targets.hasDrifted())))
       await this.context.turns.alone(() => this.changeTables(blocked, needsUpkeep));
     await targets.expireKeys();

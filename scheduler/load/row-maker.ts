@@ -3,6 +3,7 @@ import { Fit } from "../../connector/engine/records/encoders/encoder.ts";
 import { type JsonInput, Kind, type Span } from "../../connector/engine/records/json-input.ts";
 import { RowEncoder } from "../../connector/engine/records/row-encoder.ts";
 import { isComposite, parseColumnType } from "../../connector/engine/tables/column-type.ts";
+import type { StrayError } from "../replicas/split.ts";
 import { type Chunk, isMetaField } from "../sources/source.ts";
 import type { WriterSchema } from "../sources/stream.ts";
 import { type FILTERED, StagedReader } from "../stages/staged-reader.ts";
@@ -17,6 +18,8 @@ import { windowShape } from "./window-state.ts";
 /** The table has to change before this record can be a row. With no misfits, it has a new field or a new writer schema. */
 export interface Need {
   misfits: Misfit[];
+  /** Or else the records have to be dealt anew. */
+  stray?: StrayError;
 }
 
 /** Nothing if the row was written, or else that the record is filtered, or why it is a dead letter, or what it needs. */
@@ -35,6 +38,7 @@ export class RowMaker {
   /** Of the columns that the record itself fills. */
   private readonly telling: Span[];
   private readonly keys: { field: string; span: Span }[];
+  private readonly windowKey: Span[];
   /** Fields that are read, for a key or for what they hold, and have no column yet. */
   private readonly unplaced: Span[];
   private readonly ignored: Span[];
@@ -66,6 +70,7 @@ export class RowMaker {
     this.keys = plan.named
       .filter(({ name }) => plan.key.includes(name))
       .map(({ field }) => ({ field, span: spanIn(output, field) }));
+    this.windowKey = plan.window?.key.map((field) => spanIn(source, field)) ?? [];
     this.encoder = new RowEncoder({
       fields: columns.map((column, index) => ({ ...column, path: [column.field], span: this.spans[index] })),
       key: [],
@@ -87,6 +92,8 @@ export class RowMaker {
     const fault = reader.read(chunk, index, standIn);
     const strayCount = reader.output.takeStrayCount();
     if (fault !== undefined) return fault;
+    const stray = chunk.findStray?.(index, reader.input, this.windowKey);
+    if (stray) return { misfits: [], stray };
     for (let at = 0; at < keys.length; at++) {
       if (keys[at].span.kind <= Kind.Null) return `it lacks ${quoted(keys[at].field)}, of the primary key`;
     }

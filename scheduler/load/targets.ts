@@ -1,6 +1,7 @@
 import { label, qualified, type TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { Pipeline } from "../../spec/pipeline.ts";
+import type { Peers } from "../replicas/peers.ts";
 import type { Stream } from "../sources/stream.ts";
 import { countDeadLetters, deleteDeadLetters, keepsDeadLetters } from "../store/dead-letters.ts";
 import type { Sample } from "../tables/sample.ts";
@@ -19,6 +20,7 @@ export interface TargetsContext extends SchemaContext {
   isScreening(): boolean;
   /** Whether a source knows that none of its records still to come has a time before now. */
   isAtPresent(source: string): Promise<boolean>;
+  askPeers(source: string): Promise<Peers | undefined>;
 }
 
 /** A batch is made again, or dead letters are added to their tables, or the sources are read. */
@@ -155,7 +157,7 @@ export class Targets {
   }
 
   async expireKeys(): Promise<void> {
-    const { ledger, isAtPresent } = this.context;
+    const { ledger, isAtPresent, askPeers } = this.context;
     for (const { schema } of this.all) {
       const { id, source } = schema.plan.stream;
       const state = this.windows.get(id);
@@ -163,6 +165,7 @@ export class Targets {
         await state.expire(
           Date.now(),
           () => isAtPresent(source),
+          () => askPeers(source),
           (expiry) => ledger.save({ expiries: { ...ledger.progress.expiries, [id]: expiry } }),
         );
     }

@@ -13,7 +13,8 @@ import { WINDOW_KEY, WINDOW_TIME } from "../../connector/engine/tables/layout.ts
 import { Site } from "../../connector/engine/tables/site.ts";
 import { applyChange, STEP_SETTINGS } from "../../connector/engine/tables/steps.ts";
 import type { WindowConfig } from "../../spec/pipeline.ts";
-import { ownsStoredKey } from "../replicas/share.ts";
+import type { Peers } from "../replicas/peers.ts";
+import { ownsBatch, ownsStoredKey, splitOf } from "../replicas/share.ts";
 import type { Expiry, Progress } from "../store/pipelines.ts";
 
 const LATENESS_MS_MIN = 3_600_000;
@@ -45,7 +46,8 @@ export async function planWindowTable(site: Site, table: TableName) {
   return planTable(site, spec, await site.describe(table));
 }
 
-const isExpired = ({ floorMs, beforeBatch }: Expiry) => `(${WINDOW_TIME} < ${floorMs} AND ${BATCH} < ${beforeBatch})`;
+const isExpired = ({ floorMs, beforeBatch }: Peers["expiry"]) =>
+  `(${WINDOW_TIME} < ${floorMs} AND ${BATCH} < ${beforeBatch})`;
 
 /**
  * A stream's window. Its keys are kept in a table of their own, each with the batch that stored its row. Only those of
@@ -67,7 +69,7 @@ export class WindowState {
     budget: ClaimBudget,
   ) {
     const isValid = () =>
-      `${this.isOwn} AND ${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
+      `${this.mayMeet} AND ${BATCH} <= ${progress().batch}${this.expiry ? ` AND NOT ${isExpired(this.expiry)}` : ""}`;
     this.window = new DedupWindow(config.window, tableClaims(site.server, table, { isValid }), budget);
     this.keptMs = keptMsOf(config);
   }
@@ -75,7 +77,15 @@ export class WindowState {
   /** SQL for the keys of this replica's. */
   private get isOwn(): string {
     const { share } = this.progress();
-    return share ? ownsStoredKey(share) : "1";
+    if (!share) return "1";
+    const split = splitOf(share, this.stream);
+    return split ? `${BATCH} > ${split.sinceBatch} AND ${ownsBatch(share, BATCH)}` : ownsStoredKey(share);
+  }
+
+  /** The same, with those from before a split, which may be anyone's. */
+  private get mayMeet(): string {
+    const split = splitOf(this.progress().share, this.stream);
+    return split ? `(${BATCH} <= ${split.sinceBatch} OR ${this.isOwn})` : this.isOwn;
   }
 
   private get expiry(): Expiry | undefined {
@@ -130,6 +140,7 @@ export class WindowState {
   async expire(
     nowMs: number,
     isAtPresent: () => Promise<boolean>,
+    askPeers: () => Promise<Peers | undefined>,
     save: (expiry: Expiry) => Promise<void>,
   ): Promise<void> {
     const last = this.expiry;
@@ -138,17 +149,21 @@ export class WindowState {
       this.waitedAtMs = nowMs;
       return;
     }
-    const look = { atMs: nowMs, watermarkMs: Math.min(this.watermarkMs, nowMs), batch: this.progress().batch };
+    const peers = await askPeers();
+    const { batch } = this.progress();
+    const look = { atMs: nowMs, watermarkMs: Math.min(this.watermarkMs, nowMs), batch, ends: peers?.ends };
     this.watermarkMs = undefined;
-    const floorMs = last ? Math.max(last.floorMs, Math.min(last.look.watermarkMs, look.watermarkMs) - this.keptMs) : 0;
+    const reachedMs = Math.min(look.watermarkMs, last?.look.watermarkMs ?? 0, peers?.watermarkMs ?? nowMs);
+    const floorMs = Math.max(last?.floorMs ?? 0, reachedMs - this.keptMs);
     const expiry = { floorMs, beforeBatch: last ? last.look.batch + 1 : 0, look };
     await save(expiry);
     // Memory must not know more than a recovery would.
     await this.window.forgetBefore(floorMs);
     const { site, table } = this;
-    const any = `SELECT 1 FROM ${qualified(table)} WHERE ${this.isOwn} AND ${isExpired(expiry)} LIMIT 1`;
+    const isSpent = `${this.isOwn} AND ${isExpired(expiry)}${peers ? ` OR ${isExpired(peers.expiry)}` : ""}`;
+    const any = `SELECT 1 FROM ${qualified(table)} WHERE ${isSpent} LIMIT 1`;
     if ((await site.server.retrying(() => site.server.rows(any))).length === 0) return;
-    for (const sql of site.alter(table, [`DELETE WHERE ${this.isOwn} AND ${isExpired(expiry)}`]))
+    for (const sql of site.alter(table, [`DELETE WHERE ${isSpent}`]))
       await site.server.retrying(() => site.server.command(sql as string, { settings: { mutations_sync: 0 } }));
   }
 

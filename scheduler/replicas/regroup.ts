@@ -1,7 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
-import type { SchemaFormat } from "../../spec/formats.ts";
-import { listedNames, listedSources, type Pipeline, type SourceConfig } from "../../spec/pipeline.ts";
+import { listedNames, listedSources, type SourceConfig } from "../../spec/pipeline.ts";
 import { dropStateTables, isLeftOver } from "../load/state-tables.ts";
 import { keepToHome } from "../runtime/embedded-home.ts";
 import type { Host } from "../runtime/host.ts";
@@ -11,10 +9,11 @@ import { Sync } from "../runtime/sync.ts";
 import type { SeekTarget } from "../sources/source.ts";
 import type { JoinPosition } from "../stages/join/position.ts";
 import { getPipeline, type Progress, positionIn } from "../store/pipelines.ts";
-import { admitFollowers } from "../store/replicas.ts";
+import { admitFollowers, hasStrays } from "../store/replicas.ts";
 import { commonProgress, type Heir, replaceCrew, withEverySession } from "./crew.ts";
+import { dealsAfter, firstDeals, isDealtFor, plainDeals } from "./deals.ts";
 import { furthestOffsets } from "./positions.ts";
-import { dealsOf, type Share } from "./share.ts";
+import { type Share, splitOf } from "./share.ts";
 
 const NOWHERE_ELSE: SeekTarget = { to: "offsets", offsets: {} };
 
@@ -30,7 +29,9 @@ async function meetingPoint(sessions: Session[]): Promise<Map<string, number[]>>
     const source = await first.source(config);
     all.push({ [config.name]: await source.seek(first.positionOf(config.name), { to: "time", timeMs }) });
   }
-  return furthestOffsets(all, (name) => listedSources(pipeline).find((source) => source.name === name)?.kafka?.topic);
+  // Each partition of a split topic stays where its reader is, which may be at a stray.
+  const moving = listedSources(pipeline).filter(({ name }) => !splitOf(first.ledger.progress.share, name));
+  return furthestOffsets(all, (name) => moving.find((source) => source.name === name)?.kafka?.topic);
 }
 
 /** `latest` must mean one place to all replicas. */
@@ -69,15 +70,13 @@ async function dropLeftOvers(session: Session, replicas: { progress: Progress }[
   });
 }
 
-/** With the schema files as they are now. */
-async function presentDeals(pipeline: Pipeline): Promise<Share["deals"]> {
-  const deals = dealsOf(pipeline);
-  for (const { name, kafka } of listedSources(pipeline)) {
-    if (!kafka?.schema_file || deals[name].by === "partition") continue;
-    const { loadSchemaFile } = await import("../sources/formats/schema-file.ts");
-    deals[name].schema = (await loadSchemaFile(kafka.schema_file, kafka.format as SchemaFormat, kafka.message)).texts;
-  }
-  return deals;
+async function nextDeals(sessions: Session[], count: number, job: Job, common: Progress): Promise<Share["deals"]> {
+  const { share } = sessions[0].ledger.progress;
+  const plain = await plainDeals(job.pipeline);
+  const strays = sessions.flatMap(({ ledger }) => ledger.progress.share?.stray ?? []);
+  return isDealtFor(share, count, plain)
+    ? dealsAfter(strays, share.deals, common)
+    : firstDeals(plain, job.pipeline, common);
 }
 
 async function deal(sessions: Session[], count: number, job: Job): Promise<void> {
@@ -91,7 +90,7 @@ async function deal(sessions: Session[], count: number, job: Job): Promise<void>
   const common = { ...commonProgress(sessions), version: undefined, dealing: randomUUID() };
   for (const config of count > 1 ? sources : [])
     common.positions[config.name] = await pinned(first, config, positionIn(common, config.name));
-  const deals = count > 1 ? await presentDeals(job.pipeline) : undefined;
+  const deals = count > 1 ? await nextDeals(sessions, count, job, common) : undefined;
   const heirs = Array.from({ length: count }, (_, index): Heir => {
     const share = deals && { index, count, deals };
     return { progress: { ...common, share }, waiting: 0 };
@@ -110,8 +109,8 @@ export async function regroup(host: Host, lease: Lease, job: Job, count: number)
   const db = await host.store();
   const { share } = (await getPipeline(db, job.pipeline.name)).progress;
   if (!share && count === 1) return;
-  if (share?.count === count && isDeepStrictEqual(share.deals, await presentDeals(job.pipeline)))
-    return admitFollowers(db, lease.id, job.version);
+  const isAsWanted = share?.count === count && isDealtFor(share, count, await plainDeals(job.pipeline));
+  if (isAsWanted && !(await hasStrays(db, lease.id))) return admitFollowers(db, lease.id, job.version);
   await withEverySession(host, lease, job, async (sessions) => {
     for (const session of sessions) await new Sync(session).settle();
     const until = await meetingPoint(sessions);

@@ -50,11 +50,17 @@ function checkFormats({ progress: { share }, name }: PipelineRow, before: SavedD
   // A registry may move, or change its password.
   const formatOf = (kafka: Record<string, unknown>) =>
     Object.keys(formatShape).map((key) => (key === "registry" ? Boolean(kafka[key]) : kafka[key]));
-  for (const [source, { by }] of Object.entries(share?.deals ?? {})) {
+  for (const [source, { by, split }] of Object.entries(share?.deals ?? {})) {
     const [old, now] = [before, after].map(({ sources }) => sources.find((one) => one.name === source)?.kafka);
-    if (by !== "partition" && old && now && old.topic === now.topic && !isDeepStrictEqual(formatOf(old), formatOf(now)))
+    if (
+      (by !== "partition" || split) &&
+      old &&
+      now &&
+      old.topic === now.topic &&
+      !isDeepStrictEqual(formatOf(old), formatOf(now))
+    )
       throw new ConfigError(
-        `The format of ${source} cannot change while all replicas read that topic. First apply the file as it was, with \`replicas: 1\`, and wait until it has one. If failures pause it before: scheduler resume ${name} --force`,
+        `The format of ${source} cannot change while replicas share its window or all read it. First apply the file as it was, with \`replicas: 1\`, and wait until it has one. If failures pause it before: scheduler resume ${name} --force`,
       );
   }
 }

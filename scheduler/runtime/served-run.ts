@@ -1,6 +1,7 @@
 import { RETRIES_BY_DEFAULT } from "../../spec/pipeline.ts";
 import { PauseError } from "../errors.ts";
 import { regroup } from "../replicas/regroup.ts";
+import { readShare } from "../replicas/strays.ts";
 import { updateFenced } from "../store/leases.ts";
 import type { PipelineRow } from "../store/pipelines.ts";
 import { getReplica } from "../store/replicas.ts";
@@ -12,7 +13,6 @@ import { noteSkipped, reschedule } from "./reschedule.ts";
 import { describeFailure, Run, wasStopped } from "./run.ts";
 import { loadNotify, loadPipeline } from "./saved-pipeline.ts";
 import { Session } from "./session.ts";
-import { Sync } from "./sync.ts";
 
 /** A stream that has failed elsewhere is not handed back at once. */
 const STAY_MS = 60_000;
@@ -56,7 +56,7 @@ export async function runServed(host: Host, lease: Lease, name: string): Promise
     // Another worker has another embedded server.
     if (!isBounded && pipeline.destination.clickhouse !== "embedded")
       lease.movableAtMs = Date.now() + (row.failures > 0 ? STAY_MS : 0);
-    await Session.with(host, lease, job, (session) => new Sync(session).read(isBounded));
+    await Session.with(host, lease, job, (session) => readShare(session, isBounded));
     run.log.info(lease.stopping.signal.aborted ? "Stopped" : "Done", run.counts);
   } catch (error) {
     failure = error;

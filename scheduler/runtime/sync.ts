@@ -3,6 +3,7 @@ import type { Draft } from "../load/draft.ts";
 import { Loader, type LoaderContext } from "../load/loader.ts";
 import { RowsRefusedError } from "../load/target.ts";
 import type { Purpose } from "../load/targets.ts";
+import { askPeers } from "../replicas/peers.ts";
 import { withDealtWindows } from "../replicas/share.ts";
 import { loneTurns, SharedTurns, TablesChangedError } from "../replicas/turns.ts";
 import type { KeptChunk } from "../sources/kept-chunk.ts";
@@ -148,6 +149,7 @@ export class Sync {
         const config = job.pipeline.sources.find((source) => source.name === name);
         return Boolean(config && (await (await session.source(config)).isAtPresent?.(session.positionOf(name))));
       },
+      askPeers: (name) => askPeers(session, name),
       onRead: () => this.onRead(),
       commit: (draft, windowKeys) => this.commit(draft, windowKeys),
     };

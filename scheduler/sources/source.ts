@@ -3,11 +3,12 @@ import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import type { TableName } from "../../connector/engine/clickhouse/sql.ts";
 import type { ClaimBudget } from "../../connector/engine/dedup/budget.ts";
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
-import type { JsonInput } from "../../connector/engine/records/json-input.ts";
+import type { JsonInput, Span } from "../../connector/engine/records/json-input.ts";
 import type { Counts } from "../counts.ts";
 import type { StatePurpose } from "../load/state-tables.ts";
 import type { Log } from "../log.ts";
 import type { Share } from "../replicas/share.ts";
+import type { StrayError } from "../replicas/split.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Inbox } from "../store/inbox.ts";
 import type { KeptChunk } from "./kept-chunk.ts";
@@ -40,6 +41,8 @@ export interface Chunk {
   placeOf(index: number): string;
   /** Writes what the source says of a record, as a JSON object: all of it, or the members named. */
   writeMeta(index: number, out: ByteWriter, names?: ReadonlySet<string>): void;
+  /** In a topic that replicas split, each record has to pass this before it is loaded. `key` is as its window reads it. */
+  readonly findStray?: (index: number, input: JsonInput, key: readonly Span[]) => StrayError | undefined;
   /** Absent for records that no source is moved by. */
   readonly origin?: Origin;
   /** Whether a join has made its records, of others that a tally counts as read. */

@@ -12,8 +12,8 @@ export interface Expiry {
   /** Keys from before this time are gone, if a batch before `beforeBatch` stored them. */
   floorMs: number;
   beforeBatch: number;
-  /** The last look at the watermark. Keys go only once two looks agree. */
-  look: { atMs: number; watermarkMs: number; batch: number };
+  /** The last look at the watermark. Keys go only once two looks agree. `ends` are a split topic's offsets. */
+  look: { atMs: number; watermarkMs: number; batch: number; ends?: number[] };
 }
 
 /** All that the committed batches have decided. */

@@ -36,6 +36,10 @@ export const listReplicas = (db: Knex, id: string): Promise<ReplicaRow[]> =>
     .select("id", "replica", ...OWN, db.raw(isLeased("r")))
     .orderBy("replica");
 
+/** Whether a replica has stopped at a record that the split of its topic has no place for. */
+export const hasStrays = async (db: Knex, id: string) =>
+  Boolean(await replicasOf(db, id).whereRaw("progress -> 'share' -> 'stray' is not null").first("replica"));
+
 /** A pipeline as one of its replicas sees it. A follower has the last version that it was admitted to. */
 export async function getReplica(db: Knex, name: string, replica: number): Promise<PipelineRow> {
   const row = await getPipeline(db, name);

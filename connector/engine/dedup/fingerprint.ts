@@ -84,7 +84,7 @@ const enum Tag {
   BrokenString,
 }
 
-function writePart(record: JsonInput, { span, sameness }: KeyPart): Tag {
+function writePart(record: JsonInput, span: Span, sameness: Sameness): Tag {
   if (span.kind <= Kind.Null) return Tag.Missing;
   const input = record.of(span);
   const isNumeric = sameness === Sameness.Number || (span.kind === Kind.Number && sameness !== Sameness.Text);
@@ -98,6 +98,13 @@ function writePart(record: JsonInput, { span, sameness }: KeyPart): Tag {
     return Tag.BrokenString;
   }
   return sameness === Sameness.Json && span.kind === Kind.String ? Tag.String : Tag.Value;
+}
+
+/** The bytes by which one part of a key is compared. They last until the next key is read. */
+export function textOfPart(record: JsonInput, span: Span, sameness: Sameness): ByteWriter {
+  scratch.length = 0;
+  writePart(record, span, sameness);
+  return scratch;
 }
 
 /** Turns a record's key into 16 bytes, by value: escapes are resolved, and numbers compared by their exact digits. */
@@ -126,7 +133,7 @@ export class KeyFingerprint {
     scratch.length = 0;
     for (let index = 0; index < this.parts.length; index++) {
       const start = scratch.length;
-      const tag = writePart(input, this.parts[index]);
+      const tag = writePart(input, this.parts[index].span, this.parts[index].sameness);
       scratch.int32((scratch.length - start) * 4 + tag);
     }
     murmur128(scratch, this.seed, out);

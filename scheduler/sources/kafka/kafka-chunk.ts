@@ -92,6 +92,7 @@ export class KafkaChunk implements Chunk {
   readonly partitions: Int32Array;
   readonly offsets: Float64Array;
   writers: Chunk["writers"];
+  findStray: Chunk["findStray"];
   /** Once `keep` has dropped records: where all that were read lie, and where each kept one was among them. */
   private read: { count: number; partitions: Int32Array; offsets: Float64Array; places: number[] } | undefined;
   private readonly endOffsets: number[];

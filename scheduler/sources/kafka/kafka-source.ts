@@ -2,6 +2,7 @@ import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import { SourceGapError } from "../../errors.ts";
 import { type Deal, dealFor, ownsPartition } from "../../replicas/share.ts";
+import { SplitCheck } from "../../replicas/split.ts";
 import { Decoder } from "../formats/decoder.ts";
 import type { KeptChunk } from "../kept-chunk.ts";
 import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
@@ -79,6 +80,17 @@ export class KafkaSource implements Source {
     const dealer = new KeyDealer(options.share, deal.dedup.key);
     for await (const chunk of chunks) {
       chunk.keep((index) => dealer.isOwn(chunk, index));
+      yield chunk;
+    }
+  }
+
+  /** A batch that is made again has been checked. */
+  private async *checked(chunks: AsyncIterable<KafkaChunk>): AsyncGenerator<KafkaChunk> {
+    const { split, dedup } = this.deal ?? {};
+    if (!split || !dedup) return yield* chunks;
+    const check = new SplitCheck(split, dedup.key);
+    for await (const chunk of chunks) {
+      chunk.findStray = check.of(chunk);
       yield chunk;
     }
   }
@@ -177,7 +189,7 @@ export class KafkaSource implements Source {
       partitions,
       isBounded ? undefined : (partition, offset) => this.readerAt(partition, offset),
     );
-    yield* this.dealt(this.decoded(this.reader.chunks()));
+    yield* this.checked(this.dealt(this.decoded(this.reader.chunks())));
   }
 
   private async checkOffset(state: TopicState, { partition, fetchOffset }: PartitionReader): Promise<void> {

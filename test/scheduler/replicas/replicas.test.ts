@@ -95,16 +95,18 @@ test(
 );
 
 test.for([
-  ["Weir's table", undefined, {}],
+  ["Weir's table", undefined, {}, "key"],
+  ["Weir's table, from a topic that is keyed alike,", undefined, {}, "partition"],
   [
     "a given table, from a compacted topic,",
     "(id Int32, n Int32) ENGINE = MergeTree ORDER BY n",
     { "cleanup.policy": "compact", "min.compaction.lag.ms": 1e12 },
+    "key",
   ],
 ])(
   "a window holds in %s across partitions, replicas, kills and changes of their number",
   LONG,
-  async ([, given, config], context) => {
+  async ([, given, config, deal], context) => {
     const below = seeded(SEED);
     const server = await unevenServer(below);
     const pipeline = await kafkaPipeline(context, {
@@ -134,7 +136,8 @@ test.for([
         ...(id !== null && { [given && n > 1500 && below(2) ? "ID" : "id"]: id }),
         [`field${n >> 10}`]: 1,
       };
-      return { key: `${n}`, value: isBroken ? "{broken" : value, partition: below(3), timestamp: T0 + n };
+      const place = deal === "key" ? { key: `${n}`, partition: below(3) } : { key: id?.toString() };
+      return { ...place, value: isBroken ? "{broken" : value, timestamp: T0 + n };
     }
     const send = (count) => pipeline.topic.sendMessages(range(count).map(next));
     const apply = (replicas) => pipeline.ask("apply", pipeline.file({ pipeline: { replicas } }));
@@ -150,6 +153,7 @@ test.for([
       await (replicas === 1 ? resume() : killInMidBatch(server, pipeline, crew, resume));
     }
     await crew.hasCounts(counts);
+    await crew.hasDeal(deal);
     expect(await pipeline.rows("toInt32(n)")).toEqual(rows);
     expect(new Set((await pipeline.deadLetters()).map(({ position }) => position)).size).toBe(counts.dead_letters);
     expect((await crew.status()).counts.unverified_batches).toBeUndefined();

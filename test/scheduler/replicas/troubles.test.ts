@@ -4,27 +4,10 @@ import { scratchDirectory, scratchFile, until } from "../../support/connector.ts
 import { range } from "../../support/messages.ts";
 import { avroType, framed, makeRegistry, record } from "../../support/registry.ts";
 import { kafkaPipeline } from "../../support/scheduler.ts";
-import { startWorkers } from "../../support/workers.ts";
-
-/** With one worker, and a partition for each replica. */
-async function splitPipeline(context, replicas, base = {}) {
-  const pipeline = await kafkaPipeline(context, {
-    topic: { partitions: replicas },
-    pipeline: { replicas },
-    destination: { batch: { max_delay: "50ms" } },
-    ...base,
-  });
-  const crew = await startWorkers(pipeline, 1);
-  return {
-    ...pipeline,
-    ...crew,
-    apply: (changes) => pipeline.ask("apply", pipeline.file(changes)),
-    sendTo: (partition, values) => pipeline.topic.sendMessages(values.map((value) => ({ value, partition }))),
-  };
-}
+import { replicatedPipeline } from "../../support/workers.ts";
 
 test("the heartbeat does not deadlock with a transaction that takes the replicas in their order", async (context) => {
-  const { apply, hasReplicas, store } = await splitPipeline(context, 3);
+  const { apply, hasReplicas, store } = await replicatedPipeline(context, 3);
   await apply();
   await hasReplicas(3);
   const touch = (replica) => `update weir_replicas set lag = 0 where replica = ${replica};`;
@@ -35,7 +18,7 @@ test("the heartbeat does not deadlock with a transaction that takes the replicas
 });
 
 test("`resume --force` holds for a failing replica while another is sound", async (context) => {
-  const { apply, ask, sendTo, hasCounts, status } = await splitPipeline(context, 2);
+  const { apply, ask, sendTo, hasCounts, status } = await replicatedPipeline(context, 2);
   const broken = Array(150).fill("{broken");
   await apply();
   await sendTo(1, broken);
@@ -55,7 +38,7 @@ test("`resume --force` holds for a failing replica while another is sound", asyn
 });
 
 test("a stream that goes on failing under a new version still waits between its tries", async (context) => {
-  const { apply, store } = await splitPipeline(context, 1, { kafka: { topic: "none" } });
+  const { apply, store } = await replicatedPipeline(context, 1, { kafka: { topic: "none" } });
   const row = async () => (await store("select failures, retry_at from weir_pipelines"))[0];
   await apply();
   await until(async () => expect((await row()).failures).toBeGreaterThan(0));
@@ -64,7 +47,7 @@ test("a stream that goes on failing under a new version still waits between its 
 });
 
 test("a replica that has read nothing yet makes no table in place of a given one that is away", async (context) => {
-  const { apply, give, sendTo, hasCounts, hasRows, status, sql, database } = await splitPipeline(context, 2);
+  const { apply, give, sendTo, hasCounts, hasRows, status, sql, database } = await replicatedPipeline(context, 2);
   await give("(n Int32) ENGINE = MergeTree ORDER BY n");
   await apply();
   await sendTo(0, [{ n: 0 }]);
@@ -77,7 +60,7 @@ test("a replica that has read nothing yet makes no table in place of a given one
 });
 
 test("the run of a replica that is killed and then done away with is not left open", async (context) => {
-  const { apply, run, ask, hasReplicas, workers } = await splitPipeline(context, 2);
+  const { apply, run, ask, hasReplicas, workers } = await replicatedPipeline(context, 2);
   const statuses = async () => (await ask("runs", "events")).map(({ status }) => status);
   await apply();
   await hasReplicas(2);
@@ -89,10 +72,12 @@ test("the run of a replica that is killed and then done away with is not left op
 
 test("no message is lost between replicas that could not all read it", async (context) => {
   const registry = await makeRegistry();
-  const { apply, ask, refusal, file, sendTo, hasReplicas, hasCounts, hasRows, store } = await splitPipeline(
+  const { apply, ask, refusal, file, sendTo, topic, hasReplicas, hasCounts, hasRows, store } = await replicatedPipeline(
     context,
     2,
     {
+      // So it is dealt by key from the start.
+      topic: { partitions: 1 },
       kafka: { registry: { url: registry.url } },
       source: { dedup: { key: "id", window: "1h" } },
     },
@@ -102,6 +87,7 @@ test("no message is lost between replicas that could not all read it", async (co
   await apply();
   await hasReplicas(2);
   await ask("pause", "events");
+  await topic.grow(2);
   await delaySecond("1 hour");
   await ask("resume", "events");
   await sendTo(
@@ -123,13 +109,14 @@ test("no message is lost between replicas that could not all read it", async (co
 test("no message is lost between replicas when their schema file is edited", async (context) => {
   const schema = record("Event", { id: "int", n: "int" });
   const schema_file = scratchFile(schema);
-  const { apply, ask, sendTo, hasReplicas, hasCounts, hasRows, store } = await splitPipeline(context, 2, {
+  const { apply, ask, sendTo, hasReplicas, hasCounts, hasRows, store } = await replicatedPipeline(context, 2, {
+    topic: { partitions: 1 },
     kafka: { format: "avro", schema_file },
     source: { dedup: { key: "id", window: "1h" } },
   });
   const send = (from) =>
     sendTo(
-      1,
+      0,
       range(20, from).map((id) => avroType(schema).toBuffer({ id, n: id + 100 })),
     );
   await apply();
@@ -172,7 +159,7 @@ test("a pipeline stays with one worker's embedded ClickHouse", async (context) =
 });
 
 test("`check` goes by the offsets of all replicas", async (context) => {
-  const { apply, ask, file, sendTo, hasCounts } = await splitPipeline(context, 2);
+  const { apply, ask, file, sendTo, hasCounts } = await replicatedPipeline(context, 2);
   await apply();
   await sendTo(1, [{ n: 1 }]);
   await hasCounts({ written: 1 });
@@ -180,7 +167,7 @@ test("`check` goes by the offsets of all replicas", async (context) => {
 });
 
 test("replicas share a topic on the embedded store too", async (context) => {
-  const { apply, sendTo, hasCounts, hasReplicas } = await splitPipeline(context, 3, { isEmbedded: true });
+  const { apply, sendTo, hasCounts, hasReplicas } = await replicatedPipeline(context, 3, { isEmbedded: true });
   for (const [round, replicas] of [3, 2].entries()) {
     await apply({ pipeline: { replicas } });
     await hasReplicas(replicas);

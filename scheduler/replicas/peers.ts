@@ -1,0 +1,47 @@
+import type { Session } from "../runtime/session.ts";
+import type { KafkaPosition } from "../sources/kafka/kafka-chunk.ts";
+import type { Expiry, Progress } from "../store/pipelines.ts";
+import { listReplicas } from "../store/replicas.ts";
+import { topicPositions } from "./positions.ts";
+import { ownsPartition, splitOf } from "./share.ts";
+
+/** How far the replicas that split a topic have come. One that is behind may yet meet a stray whose twin another has. */
+export interface Peers {
+  /** Where the topic ends now. */
+  ends: number[];
+  /** The least among the others that have not read what the topic had at this replica's last look. */
+  watermarkMs: number;
+  /** What has expired for all. */
+  expiry: Omit<Expiry, "look">;
+}
+
+const NO_EXPIRY: Expiry = { floorMs: 0, beforeBatch: 0, look: { atMs: 0, watermarkMs: 0, batch: 0 } };
+
+/** Nothing unless the topic is split. */
+export async function askPeers(session: Session, source: string): Promise<Peers | undefined> {
+  const { db, lease, ledger, job } = session;
+  const split = splitOf(ledger.progress.share, source);
+  const config = job.pipeline.sources.find(({ name }) => name === source);
+  if (!split || !config) return undefined;
+  const expiryOf = ({ expiries }: Progress) => (Object.hasOwn(expiries, source) ? expiries[source] : NO_EXPIRY);
+  // The lag in the store says nothing of a replica that does not run.
+  const { offsets: ends } = (await (await session.source(config)).seek(undefined, { to: "latest" })) as KafkaPosition;
+  const lastEnds = expiryOf(ledger.progress).look.ends ?? ends;
+  const all = (await listReplicas(db, lease.id)).map(({ progress }) => progress);
+  const behind = all.filter(({ positions }, index) => {
+    const offsets = topicPositions(positions).get(source)?.offsets ?? [];
+    const isUnread = (end: number, partition: number) =>
+      ownsPartition({ index, count: all.length }, partition) && end > (offsets[partition] ?? 0);
+    return index !== lease.replica && lastEnds.some(isUnread);
+  });
+  // The replicas beyond these load no record that has a key.
+  const expiries = all.slice(0, split.partitions).map(expiryOf);
+  return {
+    ends,
+    watermarkMs: Math.min(...behind.map((progress) => expiryOf(progress).look.watermarkMs)),
+    expiry: {
+      floorMs: Math.min(...expiries.map(({ floorMs }) => floorMs)),
+      beforeBatch: Math.min(...expiries.map(({ beforeBatch }) => beforeBatch)),
+    },
+  };
+}

@@ -1,0 +1,124 @@
+import { execFileSync } from "node:child_process";
+import kafkajs from "kafkajs";
+import { expect, test } from "vitest";
+import { until } from "../../support/connector.ts";
+import { range } from "../../support/messages.ts";
+import { needs } from "../../support/programs.ts";
+import { replicatedPipeline } from "../../support/workers.ts";
+
+const T0 = Date.UTC(2026, 0, 1);
+const HOUR_MS = 3_600_000;
+const partitionMetadata = range(2).map((partitionId) => ({ partitionId, leader: 0 }));
+const homeOf = (id) => kafkajs.Partitioners.DefaultPartitioner()({ partitionMetadata, message: { key: `${id}` } });
+/** By partition, the ids that a producer puts there. */
+const IDS = range(2).map((partition) => range(2000).filter((id) => homeOf(id) === partition));
+const keyed = (id, n, more = {}) => ({ key: `${id}`, value: { id, n }, ...more });
+const astray = (id, n, more = {}) => keyed(id, n, { partition: 1 - homeOf(id), ...more });
+const windowed = (dedup = {}, source = {}) => ({ source: { dedup: { key: "id", window: "1h", ...dedup }, ...source } });
+
+test.for([0, 1])("a stray in partition %i meets its twin, whichever comes first", async (partition, context) => {
+  const pipeline = await replicatedPipeline(context, 2, windowed({}, { filter: "n >= 0" }));
+  const { apply, topic, hasCounts, hasReplicas, hasDeal, rows, attempt } = pipeline;
+  const [first, second, third] = IDS[1 - partition];
+  const [local] = IDS[partition];
+  await apply();
+  await topic.sendMessages([
+    keyed(first, 0),
+    keyed(local, 1),
+    keyed(first, 2, { value: `{"id":${first}.0,"n":2}` }),
+    // The window sees none of these, so they may lie anywhere.
+    astray(first, -1),
+    astray(first, 3, { value: { n: 3 } }),
+    astray(first, 4, { value: "{broken" }),
+    astray(first, 5, { value: null }),
+  ]);
+  await hasCounts({ read: 7, written: 3, duplicates: 1 });
+  await hasDeal("partition");
+
+  // The first has a message key that belongs here, but that is not what the window compares.
+  await topic.sendMessages([keyed(local, 6, { value: `{"id":${first}e0,"n":6}` }), astray(second, 7), keyed(local, 8)]);
+  await hasCounts({ read: 10, written: 4, duplicates: 3 });
+  expect((await attempt("status", "events")).stdout).toMatch(
+    new RegExp(`dealt +events by key, since the message ${topic.name}/${partition}/\\d+ is not keyed by id`),
+  );
+
+  await apply({ pipeline: { replicas: 3 } });
+  await hasReplicas(3);
+  await topic.sendMessages([keyed(second, 9), keyed(first, 10), keyed(local, 11)]);
+  await hasCounts({ read: 13, written: 4, duplicates: 6 });
+  await hasDeal("partition");
+
+  await topic.sendMessages([astray(third, 12), keyed(third, 12)]);
+  await hasCounts({ read: 15, written: 5, duplicates: 7 });
+  expect((await rows("toInt32(n)")).flat()).toEqual([0, 1, 3, 7, 12]);
+  expect(await pipeline.store("select from weir_runs where status = 'failed'")).toEqual([]);
+});
+
+test.for(["murmur2", "consistent", "fnv1a"])(
+  "a topic that %s places by a part of the key stays split, until it grows",
+  async (partitioner, context) => {
+    const kcat = needs(context, "kcat", "apt-get install kcat");
+    const pipeline = await replicatedPipeline(context, 2, {
+      ...windowed({ key: ["kind", "user"] }),
+      topic: { partitions: 3 },
+    });
+    const { apply, topic, hasCounts, hasDeal, rows } = pipeline;
+    const lines = range(200).map((n) => {
+      const user = `${"ü".repeat(n % 3)}${(n >> 1) ** 3}`;
+      return `${user}|${JSON.stringify({ kind: n % 2, user, n }).replaceAll("ü", "\\u00fc")}`;
+    });
+    const options = ["-P", "-b", topic.broker, "-t", topic.name, "-K", "|", "-X", `partitioner=${partitioner}`];
+    const send = () => execFileSync(kcat, options, { input: lines.join("\n") });
+    send();
+    send();
+    await apply();
+    await hasCounts({ read: 400, written: 200 });
+    await hasDeal("partition");
+    await topic.grow(5);
+    send();
+    await hasCounts({ read: 600, written: 200 });
+    await hasDeal("key");
+    expect((await rows("toInt32(n)")).flat()).toEqual(range(200));
+  },
+);
+
+test("keys of a split topic are deleted, but not while a replica that is behind may need them", async (context) => {
+  const pipeline = await replicatedPipeline(context, 2, windowed({ window: "1s", lateness: "1s" }));
+  const { apply, ask, topic, hasCounts, hasReplicas, store, sql, database } = pipeline;
+  const unused = IDS.map((ids) => [...ids]);
+  let count = 0;
+  async function sendAt(hours, partitions) {
+    const ids = partitions.map((partition) => unused[partition].pop());
+    await topic.sendMessages(ids.map((id) => keyed(id, count++, { timestamp: T0 + hours * HOUR_MS })));
+    return ids;
+  }
+  await apply({ pipeline: { replicas: 1 } });
+  await sendAt(0, [0, 1]);
+  await hasCounts({ written: 2 });
+  await apply();
+  await hasReplicas(2);
+  await sendAt(0, [0, 1]);
+  const [{ name }] = await sql(`SHOW TABLES FROM ${database} LIKE '%window%'`);
+  await until(async () => {
+    await sendAt(1, [0, 1]);
+    expect(await sql(`SELECT 1 FROM ${database}.${name} WHERE _weir_window_time = ${T0}`)).toEqual([]);
+  });
+  await hasCounts({ written: count });
+
+  await ask("pause", "events");
+  await store("update weir_replicas set due_at = now() + interval '1 hour'");
+  const [id] = await sendAt(2, [0]);
+  await topic.sendMessages([astray(id, -1, { timestamp: T0 + 2 * HOUR_MS })]);
+  await sendAt(3, Array(40).fill(0));
+  await ask("resume", "events");
+  const looks = new Set();
+  await until(async () => {
+    await sendAt(3, [0]);
+    const [{ look }] = await store("select progress #> '{expiries,events,look}' as look from weir_pipelines");
+    if (look.watermarkMs === T0 + 3 * HOUR_MS) looks.add(look.atMs);
+    expect(looks.size).toBe(2);
+  });
+  await store("update weir_replicas set due_at = now()");
+  await hasCounts({ read: count + 1, written: count, duplicates: 1 });
+  expect((await pipeline.rows("toInt32(n)")).flat()).toEqual(range(count));
+});
