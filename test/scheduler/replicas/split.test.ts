@@ -11,7 +11,7 @@ const HOUR_MS = 3_600_000;
 const partitionMetadata = range(2).map((partitionId) => ({ partitionId, leader: 0 }));
 const homeOf = (id) => kafkajs.Partitioners.DefaultPartitioner()({ partitionMetadata, message: { key: `${id}` } });
 /** By partition, the ids that a producer puts there. */
-const IDS = range(2).map((partition) => range(2000).filter((id) => homeOf(id) === partition));
+const IDS = range(2).map((partition) => range(10_000).filter((id) => homeOf(id) === partition));
 const keyed = (id, n, more = {}) => ({ key: `${id}`, value: { id, n }, ...more });
 const astray = (id, n, more = {}) => keyed(id, n, { partition: 1 - homeOf(id), ...more });
 const windowed = (dedup = {}, source = {}) => ({ source: { dedup: { key: "id", window: "1h", ...dedup }, ...source } });
