@@ -1,10 +1,11 @@
 import { sumCounts } from "../counts.ts";
-import { readCommonPositions, topicPositions } from "../replicas/positions.ts";
+import { commonPositions, topicPositions } from "../replicas/positions.ts";
 import { askLags } from "../runtime/lag.ts";
 import { describeOwner, isRunning } from "../runtime/owner.ts";
 import { kindOf, type SavedDocument } from "../store/document.ts";
 import { type Listing, listOverviews, type Overview } from "../store/overview.ts";
-import { getPipeline, NotFoundError } from "../store/pipelines.ts";
+import { NotFoundError } from "../store/pipelines.ts";
+import { listReplicas } from "../store/replicas.ts";
 import type { Call } from "./call.ts";
 
 const STALL_MS = 30_000;
@@ -78,12 +79,12 @@ export async function status({ host }: Call, { name, fresh }: { name?: string; f
   if (name !== undefined && rows.length === 0) throw new NotFoundError(name);
   return Promise.all(
     rows.map(async (row) => {
-      const positions = await readCommonPositions(db, row.id);
+      const replicas = (await listReplicas(db, row.id)).map(({ progress }) => progress);
+      const positions = commonPositions(replicas);
       const [lag] = fresh ? await askLags(host, row, [{ positions }]) : [row.lag];
       // Other positions are large, or may hold what a source keeps secret.
       const offsets = [...topicPositions(positions)].map(([source, { offsets }]) => [source, offsets] as const);
-      const { share } = (await getPipeline(db, row.name)).progress;
-      const deals = Object.entries(share?.deals ?? {}).map(([source, { by, because = null }]) => ({
+      const deals = Object.entries(replicas[0]?.share?.deals ?? {}).map(([source, { by, because = null }]) => ({
         source,
         by,
         because,

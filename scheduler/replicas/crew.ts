@@ -43,8 +43,12 @@ function commonExpiries(replicas: Progress[]): Progress["expiries"] {
   for (const [stream, expiry] of replicas.flatMap(({ expiries }) => Object.entries(expiries))) {
     const known = common.get(stream) ?? expiry;
     common.set(stream, {
-      // Replicas that split a topic may be far apart, so one's watermark says nothing of another's records.
-      look: { ...known.look, ...(replicas.length > 1 && { watermarkMs: 0 }) },
+      look: {
+        atMs: known.look.atMs,
+        batch: Math.max(known.look.batch, expiry.look.batch),
+        // Replicas that split a topic may be far apart, so one's watermark says nothing of another's records.
+        watermarkMs: replicas.length > 1 ? 0 : known.look.watermarkMs,
+      },
       floorMs: Math.max(known.floorMs, expiry.floorMs),
       beforeBatch: Math.max(known.beforeBatch, expiry.beforeBatch),
     });
