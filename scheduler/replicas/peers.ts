@@ -9,7 +9,7 @@ import { ownsPartition, splitOf } from "./share.ts";
 export interface Peers {
   /** Where the topic ends now. */
   ends: number[];
-  /** The least among the others that have not read what the topic had at this replica's last look. */
+  /** The least among the others that have loaded keys lately, or have not read what the topic had at this one's last look. */
   watermarkMs: number;
   /** What has expired for all. */
   expiry: Omit<Expiry, "look">;
@@ -26,19 +26,21 @@ export async function askPeers(session: Session, source: string): Promise<Peers 
   const expiryOf = ({ expiries }: Progress) => (Object.hasOwn(expiries, source) ? expiries[source] : NO_EXPIRY);
   // The lag in the store says nothing of a replica that does not run.
   const { offsets: ends } = (await (await session.source(config)).seek(undefined, { to: "latest" })) as KafkaPosition;
-  const lastEnds = expiryOf(ledger.progress).look.ends ?? ends;
+  const { atMs, ends: lastEnds = ends } = expiryOf(ledger.progress).look;
+  // A replica looks only when it has loaded keys, and may have missed one turn.
+  const latelyMs = Date.now() - 2 * (Date.now() - atMs);
   const all = (await listReplicas(db, lease.id)).map(({ progress }) => progress);
-  const behind = all.filter(({ positions }, index) => {
-    const offsets = topicPositions(positions).get(source)?.offsets ?? [];
+  const busy = all.filter((progress, index) => {
+    const offsets = topicPositions(progress.positions).get(source)?.offsets ?? [];
     const isUnread = (end: number, partition: number) =>
       ownsPartition({ index, count: all.length }, partition) && end > (offsets[partition] ?? 0);
-    return index !== lease.replica && lastEnds.some(isUnread);
+    return index !== lease.replica && (expiryOf(progress).look.atMs > latelyMs || lastEnds.some(isUnread));
   });
   // The replicas beyond these load no record that has a key.
   const expiries = all.slice(0, split.partitions).map(expiryOf);
   return {
     ends,
-    watermarkMs: Math.min(...behind.map((progress) => expiryOf(progress).look.watermarkMs)),
+    watermarkMs: Math.min(...busy.map((progress) => expiryOf(progress).look.watermarkMs)),
     expiry: {
       floorMs: Math.min(...expiries.map(({ floorMs }) => floorMs)),
       beforeBatch: Math.min(...expiries.map(({ beforeBatch }) => beforeBatch)),
