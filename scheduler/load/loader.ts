@@ -181,6 +181,8 @@ export class Loader {
     const { targets, blocked, drifted } = this;
     this.blocked = undefined;
     this.drifted = [];
+    const stray = blocked && targets.get(blocked.chunk.stream)?.input.need?.stray;
+    if (stray) throw stray;
     if (blocked || drifted.length > 0) await this.context.turns.alone(() => this.changeTables(blocked, drifted));
     await targets.expireKeys();
   }
