@@ -19,3 +19,4 @@ function whenUsed<Module>(name: string): () => Module {
 
 export const lz4 = whenUsed<typeof import("lz4-napi")>("lz4-napi");
 export const snappy = whenUsed<typeof import("snappy")>("snappy");
+export const checksums = whenUsed<typeof import("@node-rs/crc32")>("@node-rs/crc32");

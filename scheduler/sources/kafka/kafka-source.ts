@@ -13,7 +13,7 @@ import type { TopicState } from "./kafkajs.ts";
 import { KeyDealer } from "./key-dealer.ts";
 import { type LeaderEpoch, PartitionReader } from "./partition-reader.ts";
 import { Edge, Topic } from "./topic.ts";
-import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
+import { checkSameTopic, describeDamage, describeGap, TopicReader } from "./topic-reader.ts";
 
 async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder, lackedIds?: number[]): Promise<void> {
   const faults = new Map(chunk.faults);
@@ -189,7 +189,7 @@ export class KafkaSource implements Source {
     if (fetched[0].isOutOfRange) throw await describeGap(this.topic, this.config.topic, partition, fetchOffset);
   }
 
-  async *replay(saved: unknown[], from: unknown): AsyncGenerator<Chunk> {
+  async *replay(saved: unknown[], from: unknown, skipsDamage = false): AsyncGenerator<Chunk> {
     this.recallSnapshots(from);
     const ranges = saved as KafkaRange[];
     const { topic } = this.config;
@@ -206,6 +206,10 @@ export class KafkaSource implements Source {
       state,
       [...readers.values()],
     );
+    reader.onDamage = (damaged) => {
+      if (!skipsDamage) throw describeDamage(topic, damaged, "available");
+      damaged.skipDamage();
+    };
     for (const { spans, lackedIds } of ranges) {
       for (const [partition, first, end] of spans) readers.get(partition)?.confine(first, end);
       for await (const chunk of this.dealt(this.decoded(reader.chunks(), lackedIds))) if (chunk.count > 0) yield chunk;

@@ -1,3 +1,4 @@
+import { checksums } from "../../../connector/engine/native.ts";
 import { JsonInput } from "../../../connector/engine/records/json-input.ts";
 import { decompress } from "./codecs.ts";
 import type { Fetched } from "./kafkajs.ts";
@@ -9,6 +10,8 @@ const enum Header {
   AfterLength = 12,
   LeaderEpoch = AfterLength,
   Magic = 16,
+  Checksum = 17,
+  /** The checksum covers all from here on. */
   Attributes = 21,
   LastOffsetDelta = 23,
   FirstTime = 27,
@@ -32,6 +35,9 @@ export const FAR_FUTURE_MS = 86_400_000;
 export type LeaderEpoch = [epoch: number, since: number];
 
 const readInt64 = (bytes: Buffer, at: number) => bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
+const lastOffsetOf = (batch: Buffer) => readInt64(batch, 0) + batch.readInt32BE(Header.LastOffsetDelta);
+const matchesChecksum = (batch: Buffer) =>
+  checksums().crc32c(batch.subarray(Header.Attributes)) === batch.readUInt32BE(Header.Checksum);
 const NO_INPUT = new JsonInput(Buffer.alloc(0));
 
 /** Holds a partition's fetched batches, and walks their committed records. The next of those is its head. */
@@ -47,6 +53,8 @@ export class PartitionReader {
   /** Nothing from here on is given out. */
   limit = Number.POSITIVE_INFINITY;
   bufferedBytes = 0;
+  /** If the last fetch came to a damaged batch, the offset after that. The batch is at `fetchOffset`. */
+  damageEnd: number | undefined;
 
   hasHead = false;
   offset = 0.5;
@@ -114,6 +122,16 @@ export class PartitionReader {
     return this.hasHead && this.offset < this.limit;
   }
 
+  /** Whether all before a damaged batch is given out, and that batch is wanted. */
+  get isAtDamage(): boolean {
+    return this.damageEnd !== undefined && !this.hasHead && this.fetchOffset < this.limit;
+  }
+
+  skipDamage(): void {
+    this.fetchOffset = this.start = this.damageEnd ?? this.fetchOffset;
+    this.damageEnd = undefined;
+  }
+
   /** Whether the broker has records that are wanted and not fetched yet. */
   get isBehind(): boolean {
     return this.fetchOffset < Math.min(this.end, this.limit);
@@ -121,6 +139,7 @@ export class PartitionReader {
 
   add({ bytes, end, aborted }: Fetched): void {
     this.end = end;
+    this.damageEnd = undefined;
     this.batches = this.batches.slice(this.nextBatch);
     this.nextBatch = 0;
     const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
@@ -133,10 +152,17 @@ export class PartitionReader {
       at = batchEnd;
       if (batch[Header.Magic] < 2)
         throw new BatchError(`Partition ${this.partition} has messages in a format from before Kafka 0.11.`);
-      if (batch[Header.Magic] !== 2 || batch.length < Header.Records || batch.readInt32BE(Header.Count) < 0) damaged();
-      if (this.isNewEpoch(batch)) this.epochs.push([batch.readInt32BE(Header.LeaderEpoch), this.fetchOffset]);
+      if (batch[Header.Magic] !== 2 || batch.length < Header.Records) damaged();
       // Compaction keeps this, even in a batch that it has emptied.
-      const lastOffset = readInt64(batch, 0) + batch.readInt32BE(Header.LastOffsetDelta);
+      const lastOffset = lastOffsetOf(batch);
+      // The checksum leaves out a batch's offset, so that is held against the next one's.
+      const nextOffset = at + Header.Length <= bytes.length ? readInt64(bytes, at) : Number.POSITIVE_INFINITY;
+      if (lastOffset >= nextOffset || !matchesChecksum(batch)) {
+        this.damageEnd = Math.max(this.fetchOffset + 1, Math.min(lastOffset + 1, nextOffset, end));
+        break;
+      }
+      if (batch.readInt32BE(Header.Count) < 0) damaged();
+      if (this.isNewEpoch(batch)) this.epochs.push([batch.readInt32BE(Header.LeaderEpoch), this.fetchOffset]);
       this.fetchOffset = Math.max(this.fetchOffset, lastOffset + 1);
       const attributes = batch.readInt16BE(Header.Attributes);
       if (attributes & Attribute.IsTransactional) {

@@ -40,8 +40,17 @@ export async function describeGap(
   );
 }
 
+export const describeDamage = (name: string, { partition, fetchOffset, damageEnd = 0 }: PartitionReader, to: string) =>
+  new SourceGapError(
+    `Partition ${partition} of ${name} has a damaged record batch at the offsets ${fetchOffset} to ${damageEnd - 1}. Make a broker with a sound copy its leader, or to go on without those records: scheduler seek NAME --to ${to}`,
+  );
+
 /** Fetches in rounds from all of a topic's partitions, and merges what comes. */
 export class TopicReader {
+  /** Called once all before a damaged batch is given out, so that a seek past it skips nothing else. */
+  onDamage = (reader: PartitionReader): void => {
+    throw describeDamage(this.label.topic, reader, `${reader.partition}=${reader.damageEnd}`);
+  };
   private round: ReturnType<Topic["fetch"]> | undefined;
   private roundAtMs = 0;
   private stuckSinceMs: number | undefined;
@@ -69,6 +78,7 @@ export class TopicReader {
         yield chunk;
       }
       if (!this.follow && this.partitions.every(({ position, limit }) => position >= limit)) return;
+      for (const reader of this.partitions) if (reader.isAtDamage) this.onDamage(reader);
       await this.finishRound();
     }
   }

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { FrameReader } from "../../../scheduler/sources/kafka/frame-reader.ts";
 import { KafkaChunk } from "../../../scheduler/sources/kafka/kafka-chunk.ts";
 import { PartitionReader } from "../../../scheduler/sources/kafka/partition-reader.ts";
+import { withChecksums } from "../../../tools/fuzz/targets/kafka.ts";
 
 const LABEL = { source: "s", topic: "t", topicId: undefined, isReplayable: true };
 
@@ -37,7 +38,7 @@ function encodeBatch(first, last, records) {
   batch.writeInt32BE(last - first, 23);
   batch.writeBigInt64BE(BigInt(firstTime), 27);
   batch.writeInt32BE(records.length, 57);
-  return { last, bytes: batch };
+  return { last, bytes: withChecksums(batch) };
 }
 
 /** Records that compaction has taken leave gaps, and may empty a batch. */

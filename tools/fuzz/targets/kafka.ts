@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
+import { crc32c } from "@node-rs/crc32";
 import { compressFrameSync } from "lz4-napi";
 import { compressSync } from "snappy";
 import { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
@@ -19,14 +20,26 @@ export const RECORDS = Buffer.from(
   "latin1",
 );
 
-export function batchOf(attributes: number, records: Buffer): Buffer {
+export function batchOf(attributes: number, records: Buffer, offset = 0): Buffer {
   const header = Buffer.alloc(61);
+  header.writeInt32BE(offset, 4);
   header.writeInt32BE(49 + records.length, 8);
   header.writeInt8(2, 16);
   header.writeInt16BE(attributes, 21);
   header.writeInt32BE(1, 23);
   header.writeInt32BE(2, 57);
   return Buffer.concat([header, records]);
+}
+
+/** A copy in which each batch has its checksum, or none that is mutated would get past that. */
+export function withChecksums(batches: Buffer): Buffer {
+  const copy = Buffer.from(batches);
+  for (let at = 0; at + 21 <= copy.length; ) {
+    const end = at + 12 + copy.readUInt32BE(at + 8);
+    copy.writeUInt32BE(crc32c(copy.subarray(at + 21, end)), at + 17);
+    at = end;
+  }
+  return copy;
 }
 
 function framed(bytes: Buffer): Buffer {
@@ -41,7 +54,7 @@ const ZSTD_HEADER = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0, (RECORDS.length << 3
 
 export const kafkaBatches: Target = {
   seeds: [
-    Buffer.concat([batchOf(0, RECORDS), batchOf(0x18, RECORDS), batchOf(0x30, RECORDS)]),
+    Buffer.concat([batchOf(0, RECORDS), batchOf(0x18, RECORDS, 2), batchOf(0x30, RECORDS, 4)]),
     batchOf(0, RECORDS),
     batchOf(1, gzipSync(RECORDS)),
     batchOf(2, compressSync(RECORDS)),
@@ -52,7 +65,7 @@ export const kafkaBatches: Target = {
   refusals: [BatchError],
   check(bytes) {
     const reader = new PartitionReader(0, 0);
-    reader.add({ partition: 0, isOutOfRange: false, bytes, end: 0, aborted: [] });
+    reader.add({ partition: 0, isOutOfRange: false, bytes: withChecksums(bytes), end: 0, aborted: [] });
     for (let count = 0; reader.isReady; ) {
       const chunk = new KafkaChunk({ source: "s", topic: "t", topicId: undefined, isReplayable: true }, [reader]);
       count += chunk.count;
