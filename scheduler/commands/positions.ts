@@ -6,12 +6,12 @@ import { instantMs } from "../../spec/kafka.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { listedNames, listedSources, type SourceConfig } from "../../spec/pipeline.ts";
 import { pushOf } from "../../spec/push.ts";
-import { needsResume, PauseError, SourceGapError, StuckBatchError } from "../errors.ts";
+import { needsResume } from "../errors.ts";
 import { dropStateTables } from "../load/state-tables.ts";
 import { commonProgress, replaceCrew, withEverySession } from "../replicas/crew.ts";
 import { commonPositions } from "../replicas/positions.ts";
+import { clearPending } from "../runtime/salvage.ts";
 import type { Session } from "../runtime/session.ts";
-import { Sync } from "../runtime/sync.ts";
 import type { SeekTarget } from "../sources/source.ts";
 import { deleteDeadLetters } from "../store/dead-letters.ts";
 import { Inbox } from "../store/inbox.ts";
@@ -36,19 +36,10 @@ function parseSeekTarget(text: string): SeekTarget {
   );
 }
 
-/** Only a batch that cannot be finished is given up. Those of its rows that have landed stay. */
-async function settleOrGiveUp(session: Session): Promise<void> {
-  await new Sync(session).settle().catch(async (error) => {
-    if (![SourceGapError, StuckBatchError, PauseError].some((kind) => error instanceof kind)) throw error;
-    session.log.warn("The batch that was in flight cannot be finished, and is given up.");
-    await session.giveUpPending();
-  });
-}
-
 /** A queue is read again from its start, so all that has reached a table must leave it first. */
 async function dropLoadedEvents(session: Session, isTruncating: boolean): Promise<void> {
   const pushed = session.job.pipeline.sources.filter(pushOf);
-  if (pushed.length > 0 && !isTruncating) await settleOrGiveUp(session);
+  if (pushed.length > 0 && !isTruncating) await clearPending(session, true);
   for (const config of pushed) await (await session.source(config)).acknowledge?.(session.positionOf(config.name));
 }
 
@@ -104,7 +95,7 @@ export function seek(
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
       if (truncate && source !== undefined && listedSources(job.pipeline).length > 1)
         throw new ConfigError("--truncate empties the windows of all sources, so it cannot go with --source.");
-      for (const session of sessions) await settleOrGiveUp(session);
+      for (const session of sessions) await clearPending(session, Boolean(truncate) || target.to !== "available");
       const moved: Progress[] = [];
       for (const session of sessions) moved.push(await seekIn(session, chosen, target, source));
       const [first] = sessions;

@@ -1,4 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
+import { literal } from "../../connector/engine/clickhouse/sql.ts";
+import { ID_SUFFIX_LENGTH, idPrefixAt } from "../../connector/engine/records/row-ids.ts";
 import { type Counts, noCountsWith, sumCounts } from "../counts.ts";
 import { KeptChunk, keepRecord } from "../sources/kept-chunk.ts";
 import type { Chunk, Tally } from "../sources/source.ts";
@@ -6,6 +8,7 @@ import { type Slice, Spool } from "../sources/spool.ts";
 import type { Stream } from "../sources/stream.ts";
 import type { DeadLetter } from "../store/dead-letters.ts";
 import type { Intent } from "../store/pipelines.ts";
+import { ROW_ID } from "../tables/mapping.ts";
 
 const SOURCE_BYTES_MAX = 128 * 2 ** 20;
 const SPOOL_BYTES_MAX = 16 * 2 ** 20;
@@ -106,10 +109,19 @@ export class Draft {
   }
 
   /** Streams may share a table, so each has ids and a token of its own. */
-  uuidOf(stream: string): string {
-    const { uuid } = this.intent;
+  uuidOf(stream: string, uuid = this.intent.uuid): string {
     const hex = createHash("sha256").update(uuid).update(stream).digest("hex");
     return `${uuid.slice(0, 20)}${hex.slice(0, 3)}-${hex.slice(3, 15)}`;
+  }
+
+  /** For a batch that is salvaged, SQL that picks out the rows of its earlier tries from one of Weir's tables. */
+  formerRowsOf(stream: string): string | undefined {
+    const { formerUuids, timeMs, replayedIds } = this.intent;
+    if (!formerUuids) return undefined;
+    const suffixes = formerUuids.map((uuid) => literal(this.uuidOf(stream, uuid).slice(-ID_SUFFIX_LENGTH)));
+    // Replayed dead letters keep their times.
+    const least = literal(idPrefixAt(replayedIds.length > 0 ? 0 : timeMs));
+    return `${ROW_ID.name} >= ${least} AND right(${ROW_ID.name}, ${ID_SUFFIX_LENGTH}) IN (${suffixes.join(", ")})`;
   }
 
   take(chunk: Chunk, from: number, to: number): void {

@@ -50,19 +50,19 @@ export class Loader {
   /** Makes the pending batch again from the same records, finds out what has landed, and sends the rest. */
   async settle(intent: Intent, chunks: AsyncIterable<Chunk>): Promise<void> {
     const { targets } = this;
+    const draft = new Draft(intent, true);
+    targets.storing = draft;
     // An overwrite starts anew.
     for (const stream of intent.streams)
       if (stream.mode !== "overwrite" || intent.replayedIds.length > 0) await targets.open(stream);
-    const draft = new Draft(intent, true);
     for await (const chunk of chunks) {
       targets.get(chunk.stream)?.input.add(chunk, 0, draft, Number.POSITIVE_INFINITY);
       draft.take(chunk, 0, chunk.count);
     }
-    if (draft.digest !== intent.digest)
+    if (draft.digest !== intent.digest && !intent.formerUuids)
       throw new SourceGapError(
-        "The source no longer gives the records of the batch that was in flight. To give that batch up: scheduler seek NAME --to available",
+        "The source no longer gives the records of the batch that was in flight. To finish it with what is left: scheduler seek NAME --to available",
       );
-    targets.storing = draft;
     // A stream with marks had its turn before those that have none.
     const hasBegun = ({ schema }: Target) => Number(Object.hasOwn(intent.marks, schema.plan.stream.id));
     for (const { input } of targets.all.sort((a, b) => hasBegun(b) - hasBegun(a))) await input.writer.seal()?.();

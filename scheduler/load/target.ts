@@ -4,6 +4,7 @@ import { label, type TableName } from "../../connector/engine/clickhouse/sql.ts"
 import { RowBatch } from "../../connector/engine/records/row-batch.ts";
 import type { Sink } from "../../connector/engine/table-writer.ts";
 import { PauseError, StuckBatchError } from "../errors.ts";
+import { dropCopies } from "../tables/copies.ts";
 import type { StreamSchema } from "../tables/stream-schema.ts";
 import { isRowFault } from "../tables/trial.ts";
 import type { Marks } from "../tables/witness.ts";
@@ -82,6 +83,17 @@ export class Target implements Sink {
     counts.late += state?.observe(rows) ?? 0;
     // An insert drops from its batch the rows that have landed, but their keys are still to be stored.
     const claims = rows.takeClaims();
+    const among = draft.formerRowsOf(stream);
+    const { site, found } = this.schema;
+    // A batch that is salvaged has new ids, so only their content tells which of its rows have landed.
+    if (among && found?.isOwn)
+      await dropCopies(rows, {
+        server: site.server,
+        found,
+        trial: rowStore.trial,
+        among,
+        defaulted: this.input.defaulted,
+      });
     const attempt = { token: draft.uuidOf(stream), isRepeat: draft.isRepeat };
     const marks = async (take: () => Promise<Marks>) => {
       if (Object.hasOwn(intent.marks, stream)) return intent.marks[stream];

@@ -74,7 +74,7 @@ export class Targets {
       );
     }
     const schema = await (purpose === "repeat"
-      ? StreamSchema.recall(context, plan)
+      ? StreamSchema.recall(context, plan, Boolean(this.storing?.intent.formerUuids))
       : StreamSchema.open(context, plan, isHeld));
     if (plan.window) {
       const state = new WindowState(

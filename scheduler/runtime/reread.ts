@@ -28,7 +28,7 @@ export async function* decoded(
 /** The records of a pending batch: from the spool, or from its sources again. */
 export async function* recordsOf(
   session: Session,
-  { ranges, timeMs }: Intent,
+  { ranges, timeMs, positions, formerUuids }: Intent,
   pipeline: Pipeline,
 ): AsyncGenerator<Chunk> {
   if (ranges.length === 0)
@@ -47,10 +47,9 @@ export async function* recordsOf(
       pipeline.sources.find((config) => config.name === name) as SourceConfig,
     );
     try {
-      yield* source.replay?.(
-        ranges.slice(first, end).map(({ range }) => range),
-        session.positionOf(name),
-      ) ?? [];
+      const own = ranges.slice(first, end).map(({ range }) => range);
+      const from = session.positionOf(name);
+      yield* (formerUuids && source.salvage?.(own, from, positions[name])) ?? source.replay?.(own, from) ?? [];
     } finally {
       await source.close?.();
     }

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { listedNames, type Pipeline } from "../../spec/pipeline.ts";
 import type { Draft } from "../load/draft.ts";
 import { Loader, type LoaderContext } from "../load/loader.ts";
@@ -115,6 +116,11 @@ export class Sync {
   private async settlePending(intent: Intent): Promise<void> {
     const { session } = this;
     if (intent.streams.length === 0) return session.giveUpPending();
+    if (intent.formerUuids) {
+      // Each try may have fewer records, and so other rows under the same ids and numbers.
+      Object.assign(intent, { formerUuids: [...intent.formerUuids, intent.uuid], uuid: randomUUID(), refused: {} });
+      await session.ledger.amendIntent(intent);
+    }
     const { pipeline: current, version, environment } = session.job;
     const pipeline =
       intent.version === version

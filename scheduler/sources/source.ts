@@ -139,6 +139,8 @@ export interface Source {
   read(from: unknown, reading: Reading): AsyncIterable<Chunk>;
   /** The same records in the same order, or a `SourceGapError`. */
   replay?(ranges: unknown[], from: unknown): AsyncIterable<Chunk>;
+  /** Those of them that it still has. `to` is the position after them. */
+  salvage?(ranges: unknown[], from: unknown, to: unknown): AsyncIterable<Chunk>;
   /** Makes JSON, in place, of messages that were kept as they came. */
   decode?(chunk: KeptChunk, position: unknown): Promise<void>;
   /** For a join: takes in dead letters of its sides. */

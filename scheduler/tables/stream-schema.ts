@@ -70,14 +70,15 @@ export class StreamSchema {
     return schema;
   }
 
-  /** As it was when the pending batch was made. */
-  static async recall(context: SchemaContext, plan: StreamPlan): Promise<StreamSchema> {
+  /** As it was when the pending batch was made. One that `isSalvaged` does without the columns that a user has dropped. */
+  static async recall(context: SchemaContext, plan: StreamPlan, isSalvaged: boolean): Promise<StreamSchema> {
     const schema = await StreamSchema.read(context, plan);
     const { found, mapping } = schema;
     const lost = mapping.columns.filter(({ name }) => !findColumn(found?.definition, name));
     if (lost.length > 0 && found && !found.isOwn) {
+      if (isSalvaged) return schema;
       throw new StuckBatchError(
-        `${label(plan.live)} has lost the column ${lost[0].name}, which the batch in flight fills. Put it back for one run, or give the batch up and read it again: scheduler seek NAME --to available`,
+        `${label(plan.live)} has lost the column ${lost[0].name}, which the batch in flight fills. If it was renamed, give it its name back for one run. To finish the batch without it: scheduler seek NAME --to available`,
       );
     }
     if (lost.length > 0)

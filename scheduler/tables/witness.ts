@@ -1,8 +1,8 @@
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import { serverErrorType, verdictFor } from "../../connector/engine/clickhouse/errors.ts";
-import { identifiers, literal, qualified } from "../../connector/engine/clickhouse/sql.ts";
+import { literal, qualified } from "../../connector/engine/clickhouse/sql.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
-import { findColumn, splitComment } from "../../connector/engine/tables/definition.ts";
+import { findCopies } from "./copies.ts";
 import type { FoundTable } from "./found-table.ts";
 import type { Trial } from "./trial.ts";
 
@@ -13,7 +13,6 @@ const ROWS = "rows";
 const COUNTED_ENGINES = /^(TinyLog|StripeLog|Log|Memory)$/;
 /** Their merges add rows up or cancel them, so a batch that has landed may no longer be recognised. */
 const REWRITING_ENGINES = /Summing|Aggregating|Collapsing|Coalescing|Graphite/;
-const CONSTANT_DEFAULT = /^DEFAULT (-?[\d.]+|true|false|NULL|'(?:[^'\\]|\\.)*'|\[\])$/;
 /** A part is named for its partition, its first and last block, and its level. */
 const LAST_BLOCK = "toUInt64(splitByChar('_', _part)[3])";
 
@@ -81,9 +80,9 @@ export class Witness {
     const losesRows = definition.ttl !== undefined || engine.includes("Replacing");
     const landed = new Set<number>();
     let isSure = true;
-    for (const { present, size } of await trial.examine(batch, (copy) =>
-      this.compare(batch, copy, before, defaulted),
-    )) {
+    const { server, found } = this;
+    const groups = await findCopies(batch, { server, found, trial, among: this.since(before), defaulted });
+    for (const { present, size } of groups) {
       // A group lands whole. If it is partly there, it has lost rows since, or else a few equal rows are someone else's.
       if (present.length * 2 > size || losesRows) for (const row of present) landed.add(row);
       if (present.length > 0 && present.length < size && !losesRows) isSure = false;
@@ -92,48 +91,10 @@ export class Witness {
     return batch.rowCount === 0 || (isSure && this.doubt === undefined);
   }
 
-  /** For each group of rows that land together, those that the table has. */
-  private async compare(
-    batch: RowBatch,
-    trial: string,
-    before: Marks,
-    defaulted: string[],
-  ): Promise<{ present: number[]; size: number }[]> {
-    const { definition, engine, table } = this.found;
-    const compared = batch.columns
-      .map(({ name }) => name)
-      .filter((name) => {
-        const clauses = findColumn(definition, name)?.clauses ?? "";
-        // A function may give another default each time, and a TTL may have emptied its column.
-        const mayVary = defaulted.includes(name) && !CONSTANT_DEFAULT.test(splitComment(clauses).before.trim());
-        return !mayVary && !/^EPHEMERAL\b|\bTTL /.test(clauses);
-      });
-    const hash = `hex(sipHash128(toString(tuple(${compared.length > 0 ? identifiers(compared) : "0"}))))`;
-    // The rows of one partition land together. Those for a Distributed table may land in any way.
-    const group =
-      engine === "Distributed" ? "toString(_part_offset)" : `toString(tuple(${definition.partitionBy ?? "0"}))`;
-    const sent = await this.server.rows<{ _weir_at: number; _weir_hash: string; _weir_group: string }>(
-      `SELECT toUInt32(_part_offset) AS _weir_at, ${hash} AS _weir_hash, ${group} AS _weir_group FROM ${trial}`,
-    );
+  /** SQL for the rows that may have come since `before`. */
+  private since(before: Marks): string {
     const places = Object.keys(before);
-    const mark =
-      places.length === 0
-        ? "-1"
-        : `transform(${this.place}, [${places.map(literal).join(", ")}], CAST([${Object.values(before).join(", ")}], 'Array(Int64)'), toInt64(-1))`;
-    const stored = await this.server.rows<{ _weir_hash: string; _weir_copies: number }>(
-      `SELECT ${hash} AS _weir_hash, toFloat64(count()) AS _weir_copies FROM ${qualified(table)}
-       WHERE ${this.method === "blocks" ? `${LAST_BLOCK} > ${mark} AND` : ""} _weir_hash GLOBAL IN (SELECT ${hash} FROM ${trial}) GROUP BY _weir_hash`,
-    );
-    const copies = new Map(stored.map((row) => [row._weir_hash, row._weir_copies]));
-    const groups = new Map<string, { present: number[]; size: number }>();
-    for (const { _weir_at, _weir_hash, _weir_group } of sent) {
-      const group = groups.get(_weir_group) ?? { present: [], size: 0 };
-      groups.set(_weir_group, group);
-      group.size++;
-      const left = copies.get(_weir_hash) ?? 0;
-      if (left > 0) group.present.push(_weir_at);
-      copies.set(_weir_hash, left - 1);
-    }
-    return [...groups.values()];
+    if (this.method !== "blocks" || places.length === 0) return "1";
+    return `${LAST_BLOCK} > transform(${this.place}, [${places.map(literal).join(", ")}], CAST([${Object.values(before).join(", ")}], 'Array(Int64)'), toInt64(-1))`;
   }
 }

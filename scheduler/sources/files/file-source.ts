@@ -193,25 +193,39 @@ export class FileSource implements Source {
   }
 
   /** The file as it was at `mark`, wherever rotation has put it since. */
-  private async reopen(path: string, mark: FileMark): Promise<OpenFile> {
+  private async reopen(path: string, mark: FileMark): Promise<OpenFile | undefined> {
     if (await withFile(path, (file) => isSameFile(file, mark)).catch(() => false))
       return OpenFile.open(path, mark.size);
     const paths = await listFiles(this.config.path).catch(() => []);
     const { marks } = await recognise(paths, { [path]: mark }, this.config.encoding);
     const moved = paths.find((other) => marks[other]);
-    if (moved) return OpenFile.open(moved, marks[moved].size);
-    throw new SourceGapError(
-      `${path} has changed or gone, with a batch of it in flight. Put it back, or give that batch up: scheduler seek NAME --to available`,
+    return moved ? OpenFile.open(moved, marks[moved].size) : undefined;
+  }
+
+  replay(ranges: unknown[]): AsyncGenerator<Chunk> {
+    return this.reread(ranges as FileRange[], (path) => {
+      throw new SourceGapError(
+        `${path} has changed or gone, with a batch of it in flight. Put it back, or to finish the batch without it: scheduler seek NAME --to available`,
+      );
+    });
+  }
+
+  salvage(ranges: unknown[]): AsyncGenerator<Chunk> {
+    return this.reread(ranges as FileRange[], (path) =>
+      this.options.log.warn(`The batch is finished without ${path}.`),
     );
   }
 
-  async *replay(saved: unknown[]): AsyncGenerator<Chunk> {
-    const ranges = saved as FileRange[];
+  private async *reread(ranges: FileRange[], onLost: (path: string) => void): AsyncGenerator<Chunk> {
     for (let first = 0; first < ranges.length; ) {
       const { path, from } = ranges[first];
       let left = 0;
       for (; ranges[first]?.path === path; first++) left += ranges[first].count;
       const file = await this.reopen(path, from);
+      if (!file) {
+        onLost(path);
+        continue;
+      }
       try {
         for await (const piece of readPieces(file, from.form, from, this.config.encoding, isFinal)) {
           yield this.chunkOf(

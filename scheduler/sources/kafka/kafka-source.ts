@@ -216,6 +216,21 @@ export class KafkaSource implements Source {
     }
   }
 
+  async *salvage(saved: unknown[], from: unknown, to: unknown): AsyncGenerator<Chunk> {
+    const { topicId, offsets: ends } = await this.seek(to, { to: "available" });
+    const starts = await this.topic.offsetsAt(Edge.Start);
+    const left = (spans: KafkaRange["spans"]) =>
+      spans
+        .map(([partition, first, end]) => [
+          partition,
+          Math.max(first, starts[partition]),
+          Math.min(end, ends[partition]),
+        ])
+        .filter(([, first, end]) => first < end);
+    const ranges = (saved as KafkaRange[]).map((range) => ({ ...range, topicId, spans: left(range.spans) }));
+    yield* this.replay(ranges, from, true);
+  }
+
   async acknowledge(position: unknown): Promise<void> {
     const offsets = this.deal ? await this.options.commonOffsets?.(this.stream.id) : this.own(position)?.offsets;
     if (offsets) this.mirror.show(offsets);

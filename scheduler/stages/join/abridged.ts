@@ -1,11 +1,10 @@
 // Most of a joined record's bytes are its left one's, which Kafka still has. The outbox is spared those.
 import { ByteWriter, viewOf } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
-import { SourceGapError } from "../../errors.ts";
 import type { KafkaChunk, KafkaRange } from "../../sources/kafka/kafka-chunk.ts";
-import type { KafkaSource } from "../../sources/kafka/kafka-source.ts";
 import { FAR_FUTURE_MS } from "../../sources/kafka/partition-reader.ts";
 import { bytesAt } from "../../sources/kept-chunk.ts";
+import type { Chunk } from "../../sources/source.ts";
 import { copyMeta, endOf, Frame, offsetOf, partitionOf, recordEndOf, timeOf } from "./frame.ts";
 
 /** Where left records can be read again. */
@@ -59,14 +58,18 @@ function fill({ bytes, view }: ByteWriter, frame: number, message: Buffer | null
   return true;
 }
 
-/** The joined frames as they were. */
-export async function restore(abridged: Buffer, { topicId }: LeftTopic, left: KafkaSource): Promise<Buffer> {
+/** The joined frames as they were, and where those begin whose left records `reread` does not give. */
+export async function restore(
+  abridged: Buffer,
+  { topicId }: LeftTopic,
+  reread: (ranges: KafkaRange[]) => AsyncIterable<Chunk>,
+): Promise<{ joined: Buffer; lost: number[] }> {
   const { out, gaps } = spreadOut(abridged);
   const spans = [...gaps].map(([partition, frames]): KafkaRange["spans"][0] => {
     const offsets = [...frames.keys()];
     return [partition, offsets[0], offsets[offsets.length - 1] + 1];
   });
-  for await (const chunk of left.replay([{ topicId, spans }], undefined) as AsyncIterable<KafkaChunk>) {
+  for await (const chunk of reread([{ topicId, spans }]) as AsyncIterable<KafkaChunk>) {
     for (let index = 0; index < chunk.count; index++) {
       const frames = gaps.get(chunk.partitions[index]);
       const frame = frames?.get(chunk.offsets[index]);
@@ -74,8 +77,5 @@ export async function restore(abridged: Buffer, { topicId }: LeftTopic, left: Ka
         frames?.delete(chunk.offsets[index]);
     }
   }
-  if ([...gaps.values()].every(({ size }) => size === 0)) return out.written();
-  throw new SourceGapError(
-    "The left topic no longer gives the records of the batch that was in flight. To give that batch up: scheduler seek NAME --to available",
-  );
+  return { joined: out.written(), lost: [...gaps.values()].flatMap((frames) => [...frames.values()]) };
 }

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { viewOf } from "../../../connector/engine/records/byte-writer.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { JoinConfig, Pipeline, SourceConfig } from "../../../spec/pipeline.ts";
 import { SourceGapError } from "../../errors.ts";
@@ -9,6 +11,7 @@ import type { Chunk, Reading, Remark, SeekTarget, Source, SourceOptions } from "
 import { onlyStream, type Stream } from "../../sources/stream.ts";
 import { COLUMNS_MAX } from "../../tables/mapping.ts";
 import { Sample } from "../../tables/sample.ts";
+import { endOf } from "./frame.ts";
 import { JoinedChunk } from "./joined-chunk.ts";
 import type { JoinStore } from "./journal.ts";
 import { Merge } from "./merge.ts";
@@ -183,6 +186,26 @@ export class JoinSource implements Source {
       const segment = await outbox.read(id);
       if (from === undefined) yield this.tallyChunk(segment);
       else yield* this.recordsOf(id, segment.joined.subarray(0, to), from);
+    }
+  }
+
+  async *salvage(ranges: unknown[], _from: unknown, end: unknown): AsyncGenerator<Chunk> {
+    const { outbox } = await this.store;
+    let segment: Awaited<ReturnType<Outbox["salvage"]>> | undefined;
+    for (const [id, from, to] of ranges as JoinRange[]) {
+      if (!segment || !isDeepStrictEqual(segment.id, id))
+        segment = await outbox.salvage(id, (end as JoinPosition).sides[Hand.Left]);
+      if (from === undefined || to === undefined) {
+        yield this.tallyChunk(segment);
+        continue;
+      }
+      const { joined, lost } = segment;
+      let next = from;
+      for (const frame of lost.filter((frame) => from <= frame && frame < to).sort((a, b) => a - b)) {
+        yield* this.recordsOf(id, joined.subarray(0, frame), next);
+        next = endOf(viewOf(joined), frame);
+      }
+      yield* this.recordsOf(id, joined.subarray(0, to), next);
     }
   }
 

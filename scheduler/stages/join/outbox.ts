@@ -82,9 +82,24 @@ export class Outbox {
 
   async read(id: SegmentId): Promise<Segment> {
     const segment = await this.find(id);
-    if (segment.leftTopic) segment.joined = await restore(segment.joined, segment.leftTopic, this.left);
-    segment.leftTopic = undefined;
-    return segment;
+    if (!segment.leftTopic) return segment;
+    const { joined, lost } = await restore(segment.joined, segment.leftTopic, (ranges) =>
+      this.left.replay(ranges, undefined),
+    );
+    if (lost.length > 0)
+      throw new SourceGapError(
+        "The left topic no longer gives the records of the batch that was in flight. To finish it with what is left: scheduler seek NAME --to available",
+      );
+    return Object.assign(segment, { joined, leftTopic: undefined });
+  }
+
+  /** With where those of its frames begin whose left records Kafka has lost. `leftEnd` is a position after them. */
+  async salvage(id: SegmentId, leftEnd: unknown): Promise<Segment & { lost: number[] }> {
+    const segment = await this.find(id);
+    const { joined, leftTopic } = segment;
+    const rest =
+      leftTopic && (await restore(joined, leftTopic, (ranges) => this.left.salvage(ranges, undefined, leftEnd)));
+    return { ...segment, lost: [], ...rest };
   }
 
   /** Its whole copy, if it has one. That of a later segment may be filed before its own row. */

@@ -1,0 +1,84 @@
+// A batch in flight of which the source has lost a part.
+import { rmSync } from "node:fs";
+import { expect, inject, test } from "vitest";
+import { range } from "../../support/messages.ts";
+import { startProxy } from "../../support/proxy.ts";
+import { filePipeline, joinPipeline, kafkaPipeline } from "../../support/scheduler.ts";
+
+const N = "toInt32(n)";
+const rowsOf = (numbers) => numbers.map((n) => [n]);
+const deleteBefore = ({ admin, name }, offset) =>
+  admin.deleteTopicRecords({ topic: name, partitions: [{ partition: 0, offset: String(offset) }] });
+
+async function goOn({ refusal, file, ask, run }) {
+  expect(await refusal("run", file())).toMatch(/seek events --to available/);
+  await ask("seek", "events", "--to", "available");
+  await run();
+}
+
+test.for(["own", "given"])("is finished once in a table that is %s, where a part had landed", async (kind, context) => {
+  const pipeline = await kafkaPipeline(context, { source: { dedup: { key: "id", window: "1h" } } });
+  const { topic, give, crash, sql, database, rows, deadLetters, run } = pipeline;
+  if (kind === "given") await give("(id Int32, n Int32) ENGINE = MergeTree PARTITION BY n % 2 ORDER BY n");
+  await topic.send([...range(8).map((n) => ({ id: n, n })), "broken"]);
+  await crash(1);
+  // As if the server had died between two partitions.
+  await sql(`ALTER TABLE ${database}.events DELETE WHERE n % 2 = 1 SETTINGS mutations_sync = 1`);
+  await deleteBefore(topic, 2);
+  await goOn(pipeline);
+  await topic.send([4, 5, 8].map((n) => ({ id: n, n })));
+  await run();
+  expect(await rows(N)).toEqual(rowsOf([0, 2, 3, 4, 5, 6, 7, 8]));
+  expect(await deadLetters()).toMatchObject([{ record: "broken" }]);
+});
+
+test("doubles no row of the files that are still there", async (context) => {
+  const pipeline = await filePipeline(context);
+  const { write, crash, pathOf, rows } = pipeline;
+  write("a.jsonl", '{"n":1}\n');
+  write("b.jsonl", '{"n":2}\n{"n":2}\n');
+  await crash(1);
+  rmSync(pathOf("a.jsonl"));
+  await goOn(pipeline);
+  expect(await rows(N)).toEqual(rowsOf([1, 2, 2]));
+});
+
+test("doubles no row in a table that has lost a column", async (context) => {
+  const pipeline = await filePipeline(context);
+  const { give, write, crash, sql, database, rows } = pipeline;
+  await give("(n Int32, v String) ENGINE = MergeTree ORDER BY n");
+  write("a.jsonl", '{"n":1,"v":"a"}\n');
+  await crash(1);
+  await sql(`ALTER TABLE ${database}.events DROP COLUMN v`);
+  await goOn(pipeline);
+  expect(await rows(N)).toEqual(rowsOf([1]));
+});
+
+test.for(["left records", "outbox"])("doubles no row of a join that has lost its %s", async (lost, context) => {
+  const pipeline = await joinPipeline(context, {
+    // Its segments are then so small that a batch spans several.
+    join: { memory_mb: 2 },
+    destination: { batch: { max_delay: "1h" } },
+  });
+  const { left, right, start, file, run, rows, give, sql, database, tables, refusal, ask } = pipeline;
+  await give("(n Int32, pad String) ENGINE = MergeTree PARTITION BY n % 2 ORDER BY n");
+  await right.send([{ id: 1, role: "a" }]);
+  await left.send(range(30).map((n) => ({ id: 1, n, pad: "x".repeat(30_000) })));
+  const { port } = await startProxy(inject("connection"), async (call) => {
+    const reply = await call.forward();
+    return /^INSERT INTO \S+\.`?events/.test(call.sql) ? void killed.kill() : reply;
+  });
+  const killed = start(["run", file({ clickhouse: { port } })]);
+  expect((await killed.exited()).code, killed.stderr).toBe(null);
+  if (lost === "outbox") {
+    await sql(`DROP TABLE ${database}.${(await tables()).find((name) => name.includes("outbox"))}`);
+    expect(await refusal("seek", "events", "--to", "available")).toMatch(/would double any of its rows/);
+    await ask("seek", "events", "--to", "latest");
+    await run();
+  } else {
+    await sql(`ALTER TABLE ${database}.events DELETE WHERE n % 2 = 1 SETTINGS mutations_sync = 1`);
+    await deleteBefore(left, 2);
+    await goOn(pipeline);
+  }
+  expect(await rows(N)).toEqual(rowsOf(range(30).filter((n) => lost === "outbox" || n !== 1)));
+});
