@@ -18,6 +18,7 @@ import {
   identityOf,
   isSameFile,
   recognise,
+  sealForReading,
 } from "./marks.ts";
 import { naming, OpenFile, withFile } from "./open-file.ts";
 import { matchFiles, splitPattern } from "./patterns.ts";
@@ -147,7 +148,8 @@ export class FileSource implements Source {
       if (!found) return undefined;
       const { offset, line } = found.start;
       const form = statedForm(found.form, config, this.spellings);
-      let mark: FileMark = { ...(await identityOf(file)), form, offset, line, isDone: false };
+      const seal = stream.mode === "overwrite" ? undefined : await sealForReading(file, saved);
+      let mark: FileMark = { ...(await identityOf(file)), seal, form, offset, line, isDone: false };
       let isHeldBack = false;
       const pieces = isWorthThread(file, mark)
         ? readPiecesApart({ path, mark, encoding: config.encoding }, askEnding, this.closing.signal)

@@ -1,7 +1,8 @@
 import { stat } from "node:fs/promises";
 import { FileError, isLineEnd, type Place } from "./decoder.ts";
-import { type OpenFile, withFile } from "./open-file.ts";
+import { type OpenFile, stampOf, withFile } from "./open-file.ts";
 import type { Form } from "./read-file.ts";
+import { checkSeal, type Seal, sealOf } from "./seal.ts";
 
 export const FILES_MAX = 50_000;
 /** Each costs a read, and numbered files that were moved away all look like one log. */
@@ -23,6 +24,8 @@ interface Identity {
 export interface FileMark extends Identity, Place {
   form: Form;
   isDone: boolean;
+  /** An overwrite needs none. */
+  seal?: Seal;
 }
 
 /** By path. */
@@ -49,8 +52,18 @@ export async function isSameFile(file: OpenFile, { size, digest }: FileMark): Pr
   return file.size >= size && (await file.digest(size)) === digest;
 }
 
+function changedInRun(): never {
+  throw new FileError("it was changed or replaced during the run. Run again");
+}
+
 export async function checkSameFile(file: OpenFile, mark: FileMark): Promise<void> {
-  if (!(await isSameFile(file, mark))) throw new FileError("it was replaced during the run. Run again");
+  if (!(await isSameFile(file, mark))) changedInRun();
+}
+
+/** For a file that is about to be read to its end. It may have been written to since it was recognised as `saved`. */
+export async function sealForReading(file: OpenFile, saved: FileMark | undefined): Promise<Seal> {
+  if (!saved || saved.seal?.stamp === file.stamp) return sealOf(file, saved);
+  return sealOf(file, { ...saved, seal: (await checkSeal(file, saved)) ?? changedInRun() });
 }
 
 /** Whether a CSV line that was loaded without a line end has since gone on, so that its row was cut. */
@@ -62,11 +75,17 @@ async function continuesLastLine(file: OpenFile, mark: FileMark, encoding: strin
   return seam.length === 2 && !seam.some(isLineEnd);
 }
 
-/** The mark for this file, if it is the marked one renamed, copied or gzipped. */
+const isGzippedCopy = async (file: OpenFile, mark: FileMark) =>
+  file.isGzipped && !mark.isGzipped && (await file.unpackedDigest(mark.size)) === mark.digest;
+
+/** The mark for this file, which is the marked one, perhaps renamed, copied or gzipped. Nothing if it has been edited. */
 async function carryOver(file: OpenFile, mark: FileMark): Promise<FileMark | undefined> {
-  if (await isSameFile(file, mark)) return { ...mark, inode: file.inode };
-  if (mark.isGzipped || !file.isGzipped || (await file.unpackedDigest(mark.size)) !== mark.digest) return undefined;
-  return { ...mark, ...(await identityOf(file)), isDone: false };
+  if (file.isGzipped === mark.isGzipped) {
+    const seal = await checkSeal(file, mark);
+    return seal && { ...mark, inode: file.inode, seal };
+  }
+  if (mark.seal && (await file.unpackedChecksum(mark.size)) !== mark.seal.checksum) return undefined;
+  return { ...mark, ...(await identityOf(file)), seal: await sealOf(file), isDone: false };
 }
 
 /** The marks that may be this file's: those with its inode, and if it is named as a rotated log, that log's latest. */
@@ -95,23 +114,24 @@ export async function recognise(
 ): Promise<Recognition> {
   const marks: FilePosition = {};
   const orphans = new Map(Object.entries(saved));
-  const cut = new Set<string>();
-  async function claim(file: OpenFile, oldPath: string, mark: FileMark): Promise<void> {
+  const edited = new Set<string>();
+  async function claim(file: OpenFile, oldPath: string): Promise<void> {
     orphans.delete(oldPath);
-    if (await continuesLastLine(file, saved[oldPath], encoding)) cut.add(file.path);
+    const mark = await carryOver(file, saved[oldPath]);
+    if (!mark || (await continuesLastLine(file, saved[oldPath], encoding))) edited.add(file.path);
     else marks[file.path] = mark;
   }
-  const unclaimed = () => paths.filter((path) => !marks[path] && !cut.has(path));
+  const unclaimed = () => paths.filter((path) => !marks[path] && !edited.has(path));
 
   for (const path of paths.filter((path) => saved[path])) {
     const mark = saved[path];
-    const { size, mtimeMs } = await stat(path);
-    if (size === mark.size && Math.floor(mtimeMs) === mark.modifiedMs) {
+    const stats = await stat(path);
+    if (stats.size === mark.size && stampOf(stats) === mark.seal?.stamp && !mark.seal.sweep) {
       marks[path] = mark;
       orphans.delete(path);
     } else {
       await withFile(path, async (file) => {
-        if (await isSameFile(file, mark)) await claim(file, path, mark);
+        if (await isSameFile(file, mark)) await claim(file, path);
       });
     }
   }
@@ -119,8 +139,7 @@ export async function recognise(
   for (const path of orphans.size > 0 ? unclaimed() : []) {
     await withFile(path, async (file) => {
       for (const [oldPath, old] of candidatesFor(file, orphans)) {
-        const mark = await carryOver(file, old);
-        if (mark) return claim(file, oldPath, mark);
+        if ((await isSameFile(file, old)) || (await isGzippedCopy(file, old))) return claim(file, oldPath);
       }
     });
   }
@@ -131,7 +150,7 @@ export async function recognise(
   const away = [...orphans].filter(([path]) => !present.has(path)).slice(-FILES_MAX);
   return {
     marks: { ...Object.fromEntries(away), ...marks },
-    changed: [...cut, ...unclaimed().filter((path) => orphans.has(path) && !copies.has(path))],
+    changed: [...edited, ...unclaimed().filter((path) => orphans.has(path) && !copies.has(path))],
     copies,
   };
 }

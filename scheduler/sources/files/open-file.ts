@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
+import type { Stats } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
-import { createGunzip } from "node:zlib";
+import { crc32, createGunzip } from "node:zlib";
 import { messageOf, systemErrorCode } from "../../../connector/engine/clickhouse/errors.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import { ConfigError } from "../../../spec/parse.ts";
@@ -13,6 +14,9 @@ const DIGEST_SPAN = 2 ** 16;
 const digestOf = (first: Buffer, last: Buffer) =>
   createHash("sha256").update(first).update(last).digest("base64url").slice(0, 16);
 
+/** Any write changes it, since no program can set a ctime back. */
+export const stampOf = ({ size, ctimeMs, mtimeMs }: Stats) => `${size}/${ctimeMs}/${mtimeMs}`;
+
 /** A file as far as it went when it was opened. */
 export class OpenFile {
   private constructor(
@@ -22,6 +26,8 @@ export class OpenFile {
     readonly modifiedMs: number,
     readonly inode: number,
     readonly isGzipped: boolean,
+    readonly stamp: string,
+    readonly changedMs: number,
   ) {}
 
   /** With `size`, only as far as that. */
@@ -36,6 +42,8 @@ export class OpenFile {
       Math.floor(stats.mtimeMs),
       stats.ino,
       buffer.readUInt16BE() === 0x1f8b,
+      stampOf(stats),
+      stats.ctimeMs,
     );
   }
 
@@ -46,7 +54,7 @@ export class OpenFile {
     return buffer;
   }
 
-  /** Of both ends of its first `size` bytes. An edit between them moves the second, unless it keeps the length. */
+  /** Of both ends of its first `size` bytes, to know it by. Only a checksum shows an edit between them. */
   async digest(size: number): Promise<string> {
     return digestOf(
       await this.read(0, Math.min(size, DIGEST_SPAN)),
@@ -60,6 +68,25 @@ export class OpenFile {
       await this.textAt(0, Math.min(size, DIGEST_SPAN)),
       await this.textAt(Math.max(0, size - DIGEST_SPAN), size),
     );
+  }
+
+  /** The CRC-32 of its bytes up to `end`, given that of those before `start`. */
+  async checksum(start: number, end: number, before: number): Promise<number> {
+    let sum = before;
+    for (let at = start; at < end; at += READ_BYTES)
+      sum = crc32(await this.read(at, Math.min(end, at + READ_BYTES)), sum);
+    return sum;
+  }
+
+  /** The checksum that its first `size` bytes had before it was gzipped. */
+  async unpackedChecksum(size: number): Promise<number> {
+    let [sum, left] = [0, size];
+    for await (const read of this.text(0, undefined)) {
+      sum = crc32(read.subarray(0, left), sum);
+      left -= read.length;
+      if (left <= 0) break;
+    }
+    return sum;
   }
 
   async hasGrown(): Promise<boolean> {

@@ -1,7 +1,11 @@
-import { copyFileSync, readFileSync, renameSync, rmSync, utimesSync } from "node:fs";
+import { appendFileSync, copyFileSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
+import { identityOf } from "../../../dist/scheduler/sources/files/marks.js";
+import { withFile } from "../../../dist/scheduler/sources/files/open-file.js";
+import { checkSeal, sealOf } from "../../../dist/scheduler/sources/files/seal.js";
+import { scratchFile } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
 import { counts, filePipeline } from "../../support/scheduler.ts";
 
@@ -250,4 +254,52 @@ test("a last row of totals leaves the other rows their types", async (context) =
     ["Nullable(Int64)", 6],
   ]);
   expect((await deadLetters()).map(({ record }) => record)).toEqual(['{"id":"Total","n":11}']);
+});
+
+const editMiddle = (text) => text.replace('"n10000"', '"edited"');
+
+test("an edit in the middle of a file is a change, however the file is handled besides", async (context) => {
+  const { write, append, run, refusal, file, pathOf, store, rows } = await filePipeline(context);
+  const text = lines(events(20_000));
+  const past = new Date("2026-01-01");
+  function save(content) {
+    write("app.log", content);
+    utimesSync(pathOf("app.log"), past, past);
+  }
+  const expectStop = async () =>
+    expect(await refusal("run", file())).toMatch(/has changed in the part that was loaded/);
+  save(text);
+  await run();
+  // As an earlier release has stored it.
+  await store("update weir_pipelines set progress = (progress::jsonb #- $1)::json", [
+    ["positions", "events", pathOf("app.log"), "seal"],
+  ]);
+  expect(await run()).toEqual(counts({}));
+  save(editMiddle(text));
+  await expectStop();
+  append("app.log", lines(events(1, 20_000)));
+  await expectStop();
+  renameSync(pathOf("app.log"), pathOf("app.log.1"));
+  await expectStop();
+  rmSync(pathOf("app.log.1"));
+  write("app.log.1.gz", gzipSync(editMiddle(text)));
+  await expectStop();
+  rmSync(pathOf("app.log.1.gz"));
+  save(text);
+  expect(await run()).toEqual(counts({}));
+  save(editMiddle(text));
+  await run({ destination: { mode: "dedupe", primary_key: "id" } });
+  expect(await rows("name", "events_current WHERE id = 10000")).toEqual([["edited"]]);
+});
+
+test("a large log that grows is checked a part at a time, and an edit behind that check is found", async () => {
+  const path = scratchFile("x".repeat(40 * 2 ** 20));
+  const mark = await withFile(path, async (file) => ({ ...(await identityOf(file)), seal: await sealOf(file) }));
+  const check = async () => (mark.seal = await withFile(path, (file) => checkSeal(file, mark)));
+  appendFileSync(path, "x");
+  expect((await check()).sweep.at).toBeLessThan(mark.size / 2);
+  writeFileSync(path, "y", { flag: "r+" });
+  appendFileSync(path, "x");
+  for (let runs = 0; runs < 5 && mark.seal; runs++) await check();
+  expect(mark.seal).toBeUndefined();
 });
