@@ -53,6 +53,11 @@ export const kafkaSchema = z.strictObject({
     .regex(/^[\w.-]{1,249}$/, "must be one topic's name: letters, digits, dots, dashes and underscores")
     .describe("One topic's name."),
   ...formatShape,
+  log_restarts: z
+    .array(instantMs)
+    .max(90)
+    .optional()
+    .describe("For Debezium, the times from which the database's log was numbered anew. Weir stops and names each."),
   start: start.default("earliest").describe("Where a pipeline with no saved position begins."),
   group: z
     .string()

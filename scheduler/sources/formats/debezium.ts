@@ -8,6 +8,7 @@ import { shapeOfConnectSchema } from "./json-schemas.ts";
 import { type Shape, writeShaped } from "./json-shapes.ts";
 import { logPosition, POSITION_FIELDS, POSITION_TYPE, type PositionFields } from "./log-position.ts";
 import { isFramed, type ReadMessage } from "./message-readers.ts";
+import type { Numbering } from "./numbering.ts";
 import type { Placed, Snapshots } from "./snapshots.ts";
 import { timestamp } from "./times.ts";
 import { DecodeError } from "./wire.ts";
@@ -34,6 +35,8 @@ export function debeziumStream(stream: Stream): Stream {
   if (stream.mode !== "dedupe") return { ...stream, fields };
   return { ...stream, fields, version: stream.cursor ? stream.version : [POSITION], deletedField: DELETED_AT };
 }
+
+export const goesByPosition = (stream: Stream) => debeziumStream(stream).version.includes(POSITION);
 
 /** The spans of an envelope that lies at `path`. */
 function envelopeAt(scanner: ObjectScanner, ...path: string[]) {
@@ -67,8 +70,9 @@ export class Debezium {
     stream: Stream,
     private readonly isJoined: boolean,
     private readonly snapshots: Snapshots,
+    private readonly numbering: Numbering,
   ) {
-    this.needsPosition = !isJoined && debeziumStream(stream).version.includes(POSITION);
+    this.needsPosition = !isJoined && goesByPosition(stream);
   }
 
   readonly read: ReadPlaced = (input, start, end, out, event) => {
@@ -137,7 +141,9 @@ export class Debezium {
       throw new DecodeError(
         "it has no log position that Weir knows: give the destination a `cursor`, such as _kafka.offset",
       );
-    return position;
+    if (position === undefined) return undefined;
+    if (this.needsPosition) this.numbering.watch(position, fields, op === "r", event);
+    return this.numbering.rank(position, fields);
   }
 
   private unwrap(

@@ -4,8 +4,9 @@ import { JsonInput, JsonSyntaxError } from "../../../connector/engine/records/js
 import type { FormatConfig, SchemaFormat } from "../../../spec/formats.ts";
 import type { Chunk, Remark, SourceOptions } from "../source.ts";
 import type { Stream, WriterSchema } from "../stream.ts";
-import { Debezium, debeziumStream, type ReadPlaced } from "./debezium.ts";
+import { Debezium, debeziumStream, goesByPosition, type ReadPlaced } from "./debezium.ts";
 import { fileReader, isFramed, type ReadMessage, RegistryReader, SchemaWanted } from "./message-readers.ts";
+import { Numbering } from "./numbering.ts";
 import { Registry } from "./registry.ts";
 import { loadSchemaFile, type SchemaTexts } from "./schema-file.ts";
 import { Snapshots } from "./snapshots.ts";
@@ -75,6 +76,9 @@ class Decoding {
 /** Makes JSON of a topic's messages, where they are anything else or come in an envelope. */
 export class Decoder {
   readonly snapshots = new Snapshots();
+  readonly numbering: Numbering;
+  /** Whether rows win by their positions in a database's log. */
+  readonly watchesLog: boolean;
   private readonly registry: Registry | undefined;
   private readonly values: RegistryReader | undefined;
   private readonly keys: RegistryReader | undefined;
@@ -82,12 +86,14 @@ export class Decoder {
   private bytesPerMessage = 256;
 
   constructor(
-    private readonly config: FormatConfig,
+    private readonly config: FormatConfig & { log_restarts?: number[] },
     private readonly stream: Stream,
     private readonly isJoined: boolean,
     options: SourceOptions,
     private readonly keptSchema?: SchemaTexts,
   ) {
+    this.numbering = new Numbering(config.log_restarts);
+    this.watchesLog = Boolean(config.unwrap) && !isJoined && goesByPosition(stream);
     this.registry = config.registry && new Registry(config.registry, options);
     this.values = this.registry && new RegistryReader(this.registry, config.format);
     const deletesByKey = stream.mode === "dedupe" && !config.unwrap;
@@ -100,7 +106,9 @@ export class Decoder {
     const read = schema_file
       ? fileReader((await loadSchemaFile(schema_file, format as SchemaFormat, message, this.keptSchema)).schema, config)
       : this.values?.read;
-    return unwrap ? new Debezium(read, this.stream, this.isJoined, this.snapshots).read : (read as ReadMessage);
+    return unwrap
+      ? new Debezium(read, this.stream, this.isJoined, this.snapshots, this.numbering).read
+      : (read as ReadMessage);
   }
 
   private get reader(): Promise<ReadPlaced> {

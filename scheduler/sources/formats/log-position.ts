@@ -1,7 +1,18 @@
 import { higher, type Placed, type Snapshots } from "./snapshots.ts";
 
-/** The members of a Debezium event's `source` that say where in its log it is. */
-export const POSITION_FIELDS = ["lsn", "sequence", "file", "pos", "row", "commit_lsn"] as const;
+/** The members of a Debezium event's `source` that say which log it is from, and where in that it is. */
+export const POSITION_FIELDS = [
+  "lsn",
+  "sequence",
+  "file",
+  "pos",
+  "row",
+  "commit_lsn",
+  "name",
+  "db",
+  "snapshot",
+  "ts_ms",
+] as const;
 export type PositionFields = Partial<Record<(typeof POSITION_FIELDS)[number], string>>;
 
 /** It is the widest number that a table's version takes whole. */

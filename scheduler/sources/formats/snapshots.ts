@@ -11,7 +11,8 @@ const KEPT_PER_PARTITION = 4;
 
 export const higher = (a: bigint, b: bigint) => (a - b > 0n ? a : b);
 
-const numbersOf = (message: Placed) => message.place().split("/").slice(-2).map(Number);
+/** Its partition and offset. */
+export const numbersOf = (message: Placed) => message.place().split("/").slice(-2).map(Number);
 
 /**
  * Where Postgres's snapshots begin in a topic. A transaction that was open during one has changes with lower LSNs, and

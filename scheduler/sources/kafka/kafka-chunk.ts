@@ -1,6 +1,7 @@
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
 import { Char } from "../../../connector/engine/records/chars.ts";
 import type { JsonInput } from "../../../connector/engine/records/json-input.ts";
+import type { LogPeaks } from "../formats/numbering.ts";
 import type { SnapshotStart } from "../formats/snapshots.ts";
 import type { Chunk, Origin } from "../source.ts";
 import type { LeaderEpoch, PartitionReader } from "./partition-reader.ts";
@@ -14,6 +15,7 @@ export interface KafkaPosition {
   /** By partition, what shows whether the log has changed before that offset. */
   epochs?: (LeaderEpoch | null)[];
   snapshots?: SnapshotStart[];
+  peaks?: LogPeaks;
 }
 
 export interface KafkaRange {
@@ -86,6 +88,7 @@ export class KafkaChunk implements Chunk {
   faults: Chunk["faults"];
   lackedIds: number[] = [];
   snapshots: SnapshotStart[] = [];
+  peaks: LogPeaks | undefined;
   /** By index, a tombstone's key as JSON. `key` stays as it came, since rows may be keyed by it. */
   decodedKeys = new Map<number, Buffer>();
   private readonly keysAt: Int32Array;
@@ -192,9 +195,16 @@ export class KafkaChunk implements Chunk {
     const offsets = [...this.endOffsets];
     for (let later = read.count - 1, first = this.placeAmongRead(index); later >= first; later--)
       offsets[read.partitions[later]] = read.offsets[later];
-    const { label, snapshots } = this;
+    const { label, snapshots, peaks } = this;
     const epochs = offsets.map((offset, partition) => this.readers[partition].epochAt(offset));
-    return { topic: label.topic, topicId: label.topicId, offsets, epochs, ...(snapshots.length > 0 && { snapshots }) };
+    return {
+      topic: label.topic,
+      topicId: label.topicId,
+      offsets,
+      epochs,
+      ...(snapshots.length > 0 && { snapshots }),
+      ...(peaks && { peaks }),
+    };
   }
 
   private rangeOf(from: number, to: number): KafkaRange {

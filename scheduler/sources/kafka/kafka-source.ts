@@ -15,6 +15,8 @@ import { type LeaderEpoch, PartitionReader } from "./partition-reader.ts";
 import { Edge, Topic } from "./topic.ts";
 import { checkSameTopic, describeDamage, describeGap, TopicReader } from "./topic-reader.ts";
 
+const RECALLED_OFFSETS = 100;
+
 async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder, lackedIds?: number[]): Promise<void> {
   const faults = new Map(chunk.faults);
   for (let index = 0; index < chunk.count; index++) {
@@ -68,6 +70,7 @@ export class KafkaSource implements Source {
     for await (const chunk of chunks) {
       chunk.lackedIds = await decoder.decode(chunk, lackedIds);
       chunk.snapshots = decoder.snapshots.all;
+      if (decoder.watchesLog) chunk.peaks = decoder.numbering.all;
       if (decoder.readsKeys) await decodeTombstones(chunk, decoder, lackedIds);
       yield chunk;
     }
@@ -104,6 +107,16 @@ export class KafkaSource implements Source {
 
   private recallSnapshots(position: unknown): void {
     for (const start of this.own(position)?.snapshots ?? []) this.decoder?.snapshots.add(start);
+  }
+
+  /** A position of an earlier release has none, nor one that replicas were dealt. The last records before it give them. */
+  private async recallPeaks({ numbering }: Decoder, position: unknown): Promise<void> {
+    const saved = this.own(position);
+    numbering.recall(saved?.peaks);
+    const spans = saved?.offsets
+      .map((offset, partition) => [partition, offset - RECALLED_OFFSETS, offset])
+      .filter(([partition]) => this.reads(partition));
+    if (spans) for await (const _decoded of this.salvage([{ spans }], position, position));
   }
 
   async decode(chunk: KeptChunk, position: unknown): Promise<void> {
@@ -161,6 +174,7 @@ export class KafkaSource implements Source {
     const { topic } = this.config;
     const { state, partitions } = await this.readersAt(from);
     this.recallSnapshots(from);
+    if (this.decoder?.watchesLog) await this.recallPeaks(this.decoder, from);
     const ends = isBounded ? await this.topic.offsetsAt(Edge.End) : [];
     const limits = until?.get(this.stream.id) ?? ends;
     for (const reader of partitions.filter(({ partition }) => isBounded && this.reads(partition))) {
@@ -256,7 +270,8 @@ export class KafkaSource implements Source {
     const kept = saved?.topicId === id ? saved : undefined;
     const at = async (offsets: number[]) => {
       const epochs = epochsFor(offsets, kept, await this.topic.describe());
-      return { ...kept, topic, topicId: id, offsets, epochs };
+      // The table's rows outlast their topic.
+      return { ...kept, topic, topicId: id, offsets, epochs, peaks: saved?.peaks };
     };
     if (target.to === "earliest") return at(starts);
     if (target.to === "latest") return at(ends);

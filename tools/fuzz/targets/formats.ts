@@ -7,6 +7,7 @@ import { JsonInput, JsonSyntaxError } from "../../../connector/engine/records/js
 import { SchemaError } from "../../../scheduler/sources/formats/codec.ts";
 import { Debezium, type ReadPlaced } from "../../../scheduler/sources/formats/debezium.ts";
 import { fileReader } from "../../../scheduler/sources/formats/message-readers.ts";
+import { Numbering } from "../../../scheduler/sources/formats/numbering.ts";
 import { compileSchema } from "../../../scheduler/sources/formats/schema.ts";
 import { Snapshots } from "../../../scheduler/sources/formats/snapshots.ts";
 import { DecodeError } from "../../../scheduler/sources/formats/wire.ts";
@@ -148,6 +149,6 @@ export const debezium: Target = {
   refusals: [DecodeError, JsonSyntaxError],
   check(bytes) {
     const stream = { mode: "dedupe", fields: {} } as Stream;
-    JSON.parse(decode(new Debezium(undefined, stream, false, new Snapshots()).read, bytes).toString());
+    JSON.parse(decode(new Debezium(undefined, stream, false, new Snapshots(), new Numbering()).read, bytes).toString());
   },
 };

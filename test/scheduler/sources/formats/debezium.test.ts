@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { logPosition } from "../../../../dist/scheduler/sources/formats/log-position.js";
+import { Numbering } from "../../../../dist/scheduler/sources/formats/numbering.js";
 import { Snapshots } from "../../../../dist/scheduler/sources/formats/snapshots.js";
 import { encodeProtobuf, framed, makeRegistry, protobufRoot, record } from "../../../support/registry.ts";
 import { kafkaPipeline } from "../../../support/scheduler.ts";
@@ -224,4 +225,62 @@ test("a table of the user's has to keep deletes and positions", async (context) 
   expect(await refusalOf("unordered")).toMatch(/does not choose between versions by _cdc_position/);
   expect(await run()).toMatchObject({ filtered: 1, dead_letters: 0 });
   expect(await rows("id, toInt32(toUnixTimestamp(_cdc_deleted_at))", "events FINAL")).toEqual([[1, 1_767_225_600]]);
+});
+
+const NOON_MS = Date.parse("2026-01-31T12:00:00Z");
+/** Each gives the `source` of a log's nth change. */
+const LOGS = {
+  MySQL: (n) => ({ file: `bin.${n}`, pos: 4, row: 0 }),
+  Postgres: (n) => ({ lsn: 10 * n, sequence: `["${10 * n - 5}","${10 * n}"]` }),
+  "SQL Server": (n) => ({ commit_lsn: `${String(n).padStart(8, "0")}:00000001:0001` }),
+};
+
+test.for([
+  ["MySQL", "this release"],
+  ["Postgres", "an earlier release"],
+  ["SQL Server", "a topic that is made again"],
+])("a log of %s that is numbered anew stops the load and then wins, after %s", async ([log, past], context) => {
+  const { topic, run, rows, refusal, file, store, ask } = await kafkaPipeline(context, {
+    kafka: { unwrap: "debezium" },
+    destination: DEDUPE,
+  });
+  const change = (n, second, id, name) => ({
+    ...event("u", 0, { id, name }),
+    source: { ...LOGS[log](n), ts_ms: NOON_MS + 1000 * second },
+  });
+  const old = [change(50, 0, 1, "stale"), change(51, 1, 2, "stale"), change(52, 2, 1, "old"), change(53, 3, 2, "old")];
+  await topic.send([...old, old[0]]);
+  await run();
+  if (past === "an earlier release")
+    await store("update weir_pipelines set progress = (progress::jsonb #- '{positions,events,peaks}')::json");
+  if (past === "a topic that is made again") {
+    await topic.recreate();
+    await ask("seek", "events", "--to", "earliest");
+  }
+  await topic.send([change(1, 60, 1, "new"), ...old.slice(0, 3), change(2, 59, 3, "new")]);
+  const restart = "2026-01-31T12:00:03.001Z";
+  expect(await refusal("run", file())).toContain(`add "${restart}" to the list kafka.log_restarts`);
+  await run({ kafka: { log_restarts: [restart] } });
+  expect(await rows("toInt32(id), name", "events_current")).toEqual([
+    [1, "new"],
+    [2, "old"],
+    [3, "new"],
+  ]);
+});
+
+test.each([
+  ["another database", { ...LOGS.MySQL(9), name: "a" }, { ...LOGS.MySQL(1), name: "b" }, false, false],
+  ["an incremental snapshot", LOGS.MySQL(9), { ...LOGS.MySQL(1), snapshot: "incremental" }, true, false],
+  ["a snapshot at the last change", LOGS["SQL Server"](9), LOGS["SQL Server"](9), true, false],
+  ["a long transaction", LOGS.Postgres(9), { lsn: 10, sequence: '["95","10"]' }, false, false],
+  ["a long transaction with no sequence", { lsn: 90 }, { lsn: 60 }, false, false],
+  ["a far lower LSN with no sequence", { lsn: 90 }, { lsn: 10 }, false, true],
+  ["a snapshot of a restored server", { lsn: 90 }, { lsn: 80 }, true, true],
+])("%s is rightly told from a restart, or for one", (_, first, second, isRead, isRestart) => {
+  const [numbering, placed] = [new Numbering(), { place: () => "events/0/0" }];
+  const watch = (source, isRead) =>
+    numbering.watch(logPosition(source, isRead, new Snapshots(), placed), source, isRead, placed);
+  watch({ ...first, ts_ms: 1 }, false);
+  const later = expect(() => watch({ ...second, ts_ms: 2 }, isRead));
+  (isRestart ? later : later.not).toThrow(/numbered anew/);
 });
