@@ -57,6 +57,13 @@ export const destinationConfigSchema = z.looseObject({
     group: "advanced",
     order: 14,
   }),
+  threads: z.int().min(1).max(16).optional().meta({
+    title: "Threads",
+    description:
+      "How many threads encode records. By default one does, and up to 3 if it cannot keep up and there are cores to spare.",
+    group: "advanced",
+    order: 15,
+  }),
 });
 
 export type DestinationConfig = z.output<typeof destinationConfigSchema>;
