@@ -63,6 +63,7 @@ test.for(["left records", "outbox"])("doubles no row of a join that has lost its
   const { left, right, start, file, run, rows, give, sql, database, tables, refusal, ask } = pipeline;
   await give("(n Int32, pad String) ENGINE = MergeTree PARTITION BY n % 2 ORDER BY n");
   await right.send([{ id: 1, role: "a" }]);
+  await run();
   await left.send(range(30).map((n) => ({ id: 1, n, pad: "x".repeat(30_000) })));
   const { port } = await startProxy(inject("connection"), async (call) => {
     const reply = await call.forward();
