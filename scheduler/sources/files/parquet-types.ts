@@ -1,7 +1,7 @@
 // What a Parquet column's stored values stand for.
 import { type FileMetaData, parquetSchema, type SchemaElement } from "hyparquet";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
-import { momentOf, Raw, writeInstant, writeValue } from "./parquet-values.ts";
+import { Decimal, momentOf, writeInstant, writeValue } from "./parquet-values.ts";
 
 const isDecimal = ({ converted_type, logical_type }: SchemaElement) =>
   converted_type === "DECIMAL" || logical_type?.type === "DECIMAL";
@@ -36,15 +36,6 @@ export function withoutRounding(metadata: FileMetaData): FileMetaData {
   return { ...metadata, schema: metadata.schema.map(bare) };
 }
 
-function decimalText(stored: number | bigint | Uint8Array, scale: number): string {
-  const unscaled =
-    stored instanceof Uint8Array
-      ? BigInt.asIntN(stored.length * 8, BigInt(`0x0${Buffer.from(stored).toString("hex")}`))
-      : BigInt(stored);
-  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, "0");
-  return `${unscaled < 0n ? "-" : ""}${scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits}`;
-}
-
 export type Tree = ReturnType<typeof parquetSchema>;
 type Restore = (value: unknown) => unknown;
 
@@ -60,7 +51,7 @@ function decimalRestorer({ element, children }: Tree): Restore | undefined {
           : restore(value);
   if (isDecimal(element)) {
     const scale = element.logical_type?.type === "DECIMAL" ? element.logical_type.scale : (element.scale ?? 0);
-    return unlessNull((value) => new Raw(decimalText(value as bigint, scale)));
+    return unlessNull((value) => new Decimal(value as bigint, scale));
   }
   const isList = element.converted_type === "LIST";
   if (isList || element.converted_type === "MAP") {

@@ -5,14 +5,22 @@ import { POWERS_OF_TEN } from "../../../connector/engine/records/decimal.ts";
 import { DAY_SECONDS } from "../../../connector/engine/records/moment-reader.ts";
 import { isText, skipPlain } from "../../../connector/engine/records/plain-text.ts";
 import { writeAscii, writeOrdinaryNumber } from "../../json-digits.ts";
-import { writeClock, writeMoment } from "../formats/times.ts";
+import { writeScaled } from "../formats/json-values.ts";
+import { unscaledOf } from "../formats/logical-types.ts";
+import { isoDay, writeClock, writeMoment } from "../formats/times.ts";
 
 /** A Date goes no further. Some writers store infinity as a time past it. */
 const DAYS_MAX = 1e8;
 
-/** JSON text that is written as it is. */
-export class Raw {
-  constructor(readonly json: string) {}
+export class Decimal {
+  readonly unscaled: number | bigint;
+
+  constructor(
+    stored: number | bigint | Uint8Array,
+    readonly scale: number,
+  ) {
+    this.unscaled = stored instanceof Uint8Array ? unscaledOf(Buffer.from(stored)) : stored;
+  }
 }
 
 /** A Date would drop all below milliseconds. */
@@ -40,10 +48,7 @@ const momentParser = (digits: number) => (ticks: bigint) => momentOf(ticks, digi
 let lastDay = { number: Number.NaN, text: "" };
 
 function dayText(number: number): string {
-  if (number !== lastDay.number) {
-    const date = new Date(number * DAY_SECONDS * 1000);
-    lastDay = { number, text: Number.isNaN(date.getTime()) ? `day ${number}` : date.toISOString().split("T")[0] };
-  }
+  if (number !== lastDay.number) lastDay = { number, text: isoDay(number) ?? `day ${number}` };
   return lastDay.text;
 }
 
@@ -94,7 +99,7 @@ export function writeValue(value: unknown, out: ByteWriter): void {
   else if (typeof value !== "object" || value === null) writeAscii(`${value ?? null}`, out);
   else if (value instanceof Uint8Array) writeBytes(value, out);
   else if (value instanceof Moment) writeInstant(value, out);
-  else if (value instanceof Raw) writeAscii(value.json, out);
+  else if (value instanceof Decimal) writeScaled(value.unscaled, value.scale, out);
   else {
     const isList = Array.isArray(value);
     out.byte(isList ? Char.OpenBracket : Char.OpenBrace);

@@ -54,11 +54,15 @@ export function decimalType(precision?: unknown, scale?: unknown): string {
   return isValid ? `Decimal(${digits}, ${decimals})` : "String";
 }
 
-/** The bytes are the unscaled value, in big-endian two's complement. */
-export function writeDecimal(bytes: Buffer, scale: number, out: ByteWriter): void {
+/** The bytes are in big-endian two's complement. */
+export function unscaledOf(bytes: Buffer): number | bigint {
   const { length } = bytes;
-  if (length * 2 > DIGITS_MAX || !Number.isInteger(scale) || Math.abs(scale) > DIGITS_MAX)
+  if (length <= 6) return length > 0 ? bytes.readIntBE(0, length) : 0;
+  return BigInt.asIntN(length * 8, BigInt(`0x${bytes.toString("hex")}`));
+}
+
+export function writeDecimal(bytes: Buffer, scale: number, out: ByteWriter): void {
+  if (bytes.length * 2 > DIGITS_MAX || !Number.isInteger(scale) || Math.abs(scale) > DIGITS_MAX)
     damaged("a decimal is out of range");
-  if (length <= 6) writeScaled(length > 0 ? bytes.readIntBE(0, length) : 0, scale, out);
-  else writeScaled(BigInt.asIntN(length * 8, BigInt(`0x${bytes.toString("hex")}`)), scale, out);
+  writeScaled(unscaledOf(bytes), scale, out);
 }

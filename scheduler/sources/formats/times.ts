@@ -16,14 +16,18 @@ const DAYS_KEPT_MAX = 50_000;
 const dayTexts = new Map<number, DataView>();
 const [LETTER_T, LETTER_Z] = Buffer.from("TZ");
 
+/** Nothing for one that no Date can hold. */
+export function isoDay(day: number): string | undefined {
+  const date = new Date(day * DAY_SECONDS * 1000);
+  return Number.isNaN(date.getTime()) ? undefined : date.toISOString().split("T")[0];
+}
+
 /** It opens the quotes. */
 function writeDay(day: number, out: ByteWriter): void {
   let text = dayTexts.get(day);
   if (!text) {
-    const date = new Date(day * DAY_SECONDS * 1000);
-    if (Number.isNaN(date.getTime())) damaged("a date is out of range");
     if (dayTexts.size >= DAYS_KEPT_MAX) dayTexts.clear();
-    text = constant(`"${date.toISOString().split("T")[0]}`);
+    text = constant(`"${isoDay(day) ?? damaged("a date is out of range")}`);
     dayTexts.set(day, text);
   }
   writeConstant(text, out);
