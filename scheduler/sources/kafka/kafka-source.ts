@@ -9,9 +9,9 @@ import type { Stream } from "../stream.ts";
 import { checkNoFork, findForks } from "./forks.ts";
 import { GroupMirror } from "./group-mirror.ts";
 import type { KafkaChunk, KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
-import type { TopicState } from "./kafkajs.ts";
 import { KeyDealer } from "./key-dealer.ts";
 import { type LeaderEpoch, PartitionReader } from "./partition-reader.ts";
+import type { TopicState } from "./protocol.ts";
 import { Edge, Topic } from "./topic.ts";
 import { checkSameTopic, describeDamage, describeGap, TopicReader } from "./topic-reader.ts";
 

@@ -1,72 +1,42 @@
-// All that touches the insides of kafkajs, which is frozen at 2.2.4. Its consumer makes several objects for each message
-// and resets lost offsets unasked, so only its connections, authentication and simple requests are used.
-import { createRequire } from "node:module";
+// kafkajs's consumer makes several objects for each message and resets lost offsets unasked, so only its connections,
+// authentication and simple requests are used.
 import type { Socket } from "node:net";
 import type { AuthenticationProviderArgs, Broker, Cluster, ISocketFactory, KafkaJSProtocolError } from "kafkajs";
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import type { Sasl } from "../../../spec/kafka-security.ts";
 import { ConfigError } from "../../../spec/parse.ts";
+import {
+  createErrorFromCode,
+  createLogger,
+  Encoder,
+  KafkaCluster,
+  LEVELS,
+  lookup,
+  requests,
+} from "./kafkajs-insides.ts";
+import {
+  Api,
+  decodeEpochEnds,
+  decodeFetch,
+  decodeMetadata,
+  type EpochEnd,
+  epochEndsRequest,
+  type Fetched,
+  FIRST_EPOCH_ENDS_FOR_CONSUMERS,
+  FIRST_METADATA_WITH_IDS,
+  metadataRequest,
+  type PartitionEpoch,
+  type TopicState,
+} from "./protocol.ts";
 import { type Exchange, RefusedError } from "./security/exchange.ts";
 import { signInWithKerberos } from "./security/kerberos.ts";
 import { signInWithToken } from "./security/oauth.ts";
 import { type Address, openSocket, tlsOptionsOf } from "./security/socket.ts";
 
-const internal = (path: string) => createRequire(import.meta.url)(`kafkajs/src/${path}`);
-const KafkaCluster = internal("cluster");
-const RequestQueue = internal("network/requestQueue");
-const Connection = internal("network/connection");
-const SaslAuthenticator = internal("broker/saslAuthenticator");
-const Encoder = internal("protocol/encoder");
-const Decoder = internal("protocol/decoder");
-const { createErrorFromCode } = internal("protocol/error");
-const { createLogger, LEVELS } = internal("loggers");
-const { requests, lookup } = internal("protocol/requests");
-
-// With nothing waiting, the original arms a 1 ms timer again and again.
-const { scheduleCheckPendingRequests } = RequestQueue.prototype;
-RequestQueue.prototype.scheduleCheckPendingRequests = function () {
-  if (this.pending.length > 0) scheduleCheckPendingRequests.call(this);
-};
-
-// It keeps an empty piece from the last response, and would copy the next to join the two.
-const { processData } = Connection.prototype;
-Connection.prototype.processData = function (frame: Buffer) {
-  this.chunks = [];
-  processData.call(this, frame);
-};
-
-// It reports any failure during a sign-in as a refusal, even a lost connection. And it signs in again 10 s before a
-// session ends: for a short session that is at every request, which brokers refuse.
-const { authenticate } = SaslAuthenticator.prototype;
-SaslAuthenticator.prototype.authenticate = async function () {
-  const { connection } = this;
-  const { sasl, host, port, broker } = connection;
-  let failure: unknown;
-  const send = (exchange: object) =>
-    connection.send(exchange).catch((error: Error) => {
-      failure = Object.assign(error, { broker });
-      throw error;
-    });
-  this.connection = { sasl, host, port, send, sendAuthRequest: connection.sendAuthRequest.bind(connection) };
-  await authenticate.call(this).catch((error: Error) => {
-    throw error.name === "KafkaJSSASLAuthenticationError" ? (failure ?? error) : error;
-  });
-  connection.reauthenticationThreshold = Math.floor(Number(this.sessionLifetime) / 2);
-};
-
-const enum Api {
-  Fetch = 1,
-  Metadata = 3,
-  OffsetForLeaderEpoch = 23,
-  DescribeConfigs = 32,
-}
 const READ_COMMITTED = 1;
 const TOPIC_RESOURCE = 2;
 const GROUP_COORDINATOR = 0;
 const NO_SUCH_PARTITION = 2 ** 31 - 1;
-const OFFSET_OUT_OF_RANGE = 1;
-const FIRST_METADATA_WITH_IDS = 10;
-const FIRST_EPOCH_ENDS_FOR_CONSUMERS = 3;
 const CONNECT_TIMEOUT_MS = 10_000;
 
 interface OpenBroker extends Broker {
@@ -85,33 +55,6 @@ interface OpenBroker extends Broker {
 }
 
 export type Offsets = Record<number, number>;
-
-export interface TopicState {
-  /** Absent before Kafka 2.8. */
-  id: string | undefined;
-  /** The leader of each partition, by number. */
-  leaders: number[];
-  /** The epoch of each leader. Empty before Kafka 2.8. */
-  epochs: number[];
-}
-
-export interface PartitionEpoch {
-  partition: number;
-  epoch: number;
-}
-
-/** The log's last epoch up to the one asked for, and the offset after it. Both are -1 if all of its epochs are lower. */
-export type EpochEnd = PartitionEpoch & { end: number };
-
-export interface Fetched {
-  partition: number;
-  isOutOfRange: boolean;
-  /** Where the committed records end. */
-  end: number;
-  aborted: { producer: bigint; firstOffset: number }[];
-  /** Record batches as the broker stores them. The last may be cut short. */
-  bytes: Buffer;
-}
 
 export interface FetchRequest {
   partitions: { partition: number; fetchOffset: number; maxBytes: number }[];
@@ -150,107 +93,6 @@ function saslOptionsOf(sasl: Sasl) {
         : signInWithToken(sasl, exchangeOver(broker)),
   });
   return { mechanism: sasl.mechanism, authenticationProvider };
-}
-
-function throwIfFailed(code: number): void {
-  if (code !== 0) throw createErrorFromCode(code);
-}
-
-/** Reads a response of version 4 to 11, and leaves the records as they are. */
-function decodeFetch(bytes: Buffer, version: number) {
-  const reply = new Decoder(bytes);
-  const readInt64 = () => {
-    reply.forward(8);
-    return bytes.readBigInt64BE(reply.offset - 8);
-  };
-  const throttleMs = reply.readInt32();
-  if (version >= 7) {
-    throwIfFailed(reply.readInt16());
-    reply.readInt32();
-  }
-  const readPartition = (): Fetched => {
-    const partition = reply.readInt32();
-    const code = reply.readInt16();
-    if (code !== OFFSET_OUT_OF_RANGE) throwIfFailed(code);
-    const [highWatermark, lastStable] = [readInt64(), readInt64()];
-    // A broker without transactions may leave the second unknown.
-    const end = Number(lastStable < 0 ? highWatermark : lastStable);
-    if (version >= 5) reply.forward(8);
-    const aborted = reply.readArray(() => ({ producer: readInt64(), firstOffset: Number(readInt64()) }));
-    if (version >= 11) reply.forward(4);
-    return { partition, isOutOfRange: code !== 0, end, aborted, bytes: reply.readBytes() ?? Buffer.alloc(0) };
-  };
-  const topics: Fetched[][] = reply.readArray(() => {
-    reply.readString();
-    return reply.readArray(readPartition);
-  });
-  return { partitions: topics.flat(), clientSideThrottleTime: version >= 8 ? throttleMs : 0 };
-}
-
-/** Metadata version 10, which kafkajs lacks, is the first with topic ids. */
-function metadataRequest(topic: string) {
-  const noTags = 0;
-  const body = new Encoder()
-    .writeInt8(noTags)
-    .writeUVarInt(2)
-    .writeBuffer(Buffer.alloc(16))
-    .writeUVarIntString(topic)
-    .writeInt8(noTags);
-  // No topic is made, and no list of rights is wanted.
-  body.writeBuffer(Buffer.alloc(3)).writeInt8(noTags);
-  return { apiKey: Api.Metadata, apiVersion: FIRST_METADATA_WITH_IDS, apiName: "Metadata", encode: async () => body };
-}
-
-function decodeMetadata(bytes: Buffer): TopicState {
-  const reply = new Decoder(bytes);
-  const readList = <Item>(read: () => Item) => Array.from({ length: reply.readUVarInt() - 1 }, read);
-  const skipText = () => reply.forward(Math.max(0, reply.readUVarInt() - 1));
-  const skipTags = () => {
-    for (let count = reply.readUVarInt(); count > 0; count--) {
-      reply.readUVarInt();
-      reply.forward(reply.readUVarInt());
-    }
-  };
-  skipTags();
-  reply.readInt32();
-  readList(() => [reply.readInt32(), skipText(), reply.readInt32(), skipText(), skipTags()]);
-  skipText();
-  reply.readInt32();
-  reply.readUVarInt();
-  throwIfFailed(reply.readInt16());
-  skipText();
-  const id = reply.readBytes(16);
-  reply.readInt8();
-  const leaders: number[] = [];
-  const epochs: number[] = [];
-  readList(() => {
-    const [, partition] = [reply.readInt16(), reply.readInt32()];
-    leaders[partition] = reply.readInt32();
-    epochs[partition] = reply.readInt32();
-    for (const _list of ["replicas", "in sync", "offline"]) readList(() => reply.readInt32());
-    skipTags();
-  });
-  return { id: id.some(Boolean) ? id.toString("base64url") : undefined, leaders, epochs };
-}
-
-/** kafkajs lacks this request too. */
-function epochEndsRequest(topic: string, asked: PartitionEpoch[]) {
-  const [consumer, anyLeader] = [-1, -1];
-  const body = new Encoder().writeInt32(consumer).writeInt32(1).writeString(topic).writeInt32(asked.length);
-  for (const { partition, epoch } of asked) body.writeInt32(partition).writeInt32(anyLeader).writeInt32(epoch);
-  const [apiKey, apiVersion] = [Api.OffsetForLeaderEpoch, FIRST_EPOCH_ENDS_FOR_CONSUMERS];
-  return { apiKey, apiVersion, apiName: "OffsetForLeaderEpoch", encode: async () => body };
-}
-
-function decodeEpochEnds(bytes: Buffer): EpochEnd[] {
-  const reply = new Decoder(bytes);
-  // The throttle's time, and the number of topics.
-  reply.forward(8);
-  reply.readString();
-  return reply.readArray(() => {
-    throwIfFailed(reply.readInt16());
-    return { partition: reply.readInt32(), epoch: reply.readInt32(), end: Number(reply.readInt64()) };
-  });
 }
 
 const speaks = ({ versions }: OpenBroker, api: Api, version: number) =>

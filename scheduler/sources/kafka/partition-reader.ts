@@ -1,7 +1,7 @@
 import { checksums } from "../../../connector/engine/native.ts";
 import { JsonInput } from "../../../connector/engine/records/json-input.ts";
 import { decompress } from "./codecs.ts";
-import type { Fetched } from "./kafkajs.ts";
+import type { Fetched } from "./protocol.ts";
 import { BatchError, damaged, Varints } from "./varints.ts";
 
 /** Where a record batch's fields lie. */

@@ -3,8 +3,8 @@ import { OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import { SourceGapError } from "../../errors.ts";
 import { checkNoFork } from "./forks.ts";
 import { type ChunkLabel, KafkaChunk } from "./kafka-chunk.ts";
-import type { Fetched, TopicState } from "./kafkajs.ts";
 import { FAR_FUTURE_MS, type PartitionReader } from "./partition-reader.ts";
+import type { Fetched, TopicState } from "./protocol.ts";
 import { Edge, type Topic } from "./topic.ts";
 
 const ROUND_BYTES = 4 * 2 ** 20;

@@ -2,15 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, OutageError } from "../../../connector/engine/clickhouse/errors.ts";
 import type { KafkaConfig } from "../../../spec/kafka.ts";
 import { ConfigError } from "../../../spec/parse.ts";
-import {
-  type EpochEnd,
-  type Fetched,
-  type FetchRequest,
-  KafkaConnection,
-  type PartitionEpoch,
-  protocolErrorType,
-  type TopicState,
-} from "./kafkajs.ts";
+import { type FetchRequest, KafkaConnection, protocolErrorType } from "./kafkajs.ts";
+import type { EpochEnd, Fetched, PartitionEpoch, TopicState } from "./protocol.ts";
 import { diagnose } from "./security/diagnose.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
