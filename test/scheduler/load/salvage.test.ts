@@ -60,10 +60,9 @@ test.for(["left records", "outbox"])("doubles no row of a join that has lost its
     join: { memory_mb: 2 },
     destination: { batch: { max_delay: "1h" } },
   });
-  const { left, right, start, file, run, rows, give, sql, database, tables, refusal, ask } = pipeline;
+  const { left, right, start, file, rows, give, sql, database, tables, refusal, ask } = pipeline;
   await give("(n Int32, pad String) ENGINE = MergeTree PARTITION BY n % 2 ORDER BY n");
   await right.send([{ id: 1, role: "a" }]);
-  await run();
   await left.send(range(30).map((n) => ({ id: 1, n, pad: "x".repeat(30_000) })));
   const { port } = await startProxy(inject("connection"), async (call) => {
     const reply = await call.forward();
@@ -71,15 +70,17 @@ test.for(["left records", "outbox"])("doubles no row of a join that has lost its
   });
   const killed = start(["run", file({ clickhouse: { port } })]);
   expect((await killed.exited()).code, killed.stderr).toBe(null);
+  const [committed = 0] = (await ask("status", "events")).offsets.left;
   if (lost === "outbox") {
     await sql(`DROP TABLE ${database}.${(await tables()).find((name) => name.includes("outbox"))}`);
     expect(await refusal("seek", "events", "--to", "available")).toMatch(/would double any of its rows/);
     await ask("seek", "events", "--to", "latest");
-    await run();
   } else {
     await sql(`ALTER TABLE ${database}.events DELETE WHERE n % 2 = 1 SETTINGS mutations_sync = 1`);
-    await deleteBefore(left, 2);
-    await goOn(pipeline);
+    await deleteBefore(left, committed + 2);
   }
-  expect(await rows(N)).toEqual(rowsOf(range(30).filter((n) => lost === "outbox" || n !== 1)));
+  await goOn(pipeline);
+  // It had not landed, and Kafka has lost it.
+  const gone = lost === "outbox" ? undefined : committed | 1;
+  expect(await rows(N)).toEqual(rowsOf(range(30).filter((n) => n !== gone)));
 });
