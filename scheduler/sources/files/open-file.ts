@@ -47,9 +47,14 @@ export class OpenFile {
     );
   }
 
-  async read(start: number, end: number): Promise<Buffer> {
+  async read(start: number, end: number, into?: Buffer): Promise<Buffer> {
     const length = Math.max(0, Math.min(end, this.size) - start);
-    const { buffer, bytesRead } = await this.handle.read(Buffer.allocUnsafe(length), 0, length, start);
+    const { buffer, bytesRead } = await this.handle.read(
+      into?.subarray(0, length) ?? Buffer.allocUnsafe(length),
+      0,
+      length,
+      start,
+    );
     if (bytesRead < length) throw new FileError("it was cut short while it was being read. Run again");
     return buffer;
   }
@@ -72,9 +77,10 @@ export class OpenFile {
 
   /** The CRC-32 of its bytes up to `end`, given that of those before `start`. */
   async checksum(start: number, end: number, before: number): Promise<number> {
+    const scratch = Buffer.allocUnsafe(Math.min(READ_BYTES, Math.max(0, end - start)));
     let sum = before;
     for (let at = start; at < end; at += READ_BYTES)
-      sum = crc32(await this.read(at, Math.min(end, at + READ_BYTES)), sum);
+      sum = crc32(await this.read(at, Math.min(end, at + READ_BYTES), scratch), sum);
     return sum;
   }
 
