@@ -10,11 +10,13 @@ import type { Stream } from "../stream.ts";
 import { checkNoFork, findForks } from "./forks.ts";
 import { GroupMirror } from "./group-mirror.ts";
 import type { KafkaChunk, KafkaPosition, KafkaRange } from "./kafka-chunk.ts";
-import type { TopicState } from "./kafkajs.ts";
 import { KeyDealer } from "./key-dealer.ts";
 import { type LeaderEpoch, PartitionReader } from "./partition-reader.ts";
+import type { TopicState } from "./protocol.ts";
 import { Edge, Topic } from "./topic.ts";
-import { checkSameTopic, describeGap, TopicReader } from "./topic-reader.ts";
+import { checkSameTopic, describeDamage, describeGap, TopicReader } from "./topic-reader.ts";
+
+const RECALLED_OFFSETS = 100;
 
 async function decodeTombstones(chunk: KafkaChunk, decoder: Decoder, lackedIds?: number[]): Promise<void> {
   const faults = new Map(chunk.faults);
@@ -69,6 +71,7 @@ export class KafkaSource implements Source {
     for await (const chunk of chunks) {
       chunk.lackedIds = await decoder.decode(chunk, lackedIds);
       chunk.snapshots = decoder.snapshots.all;
+      if (decoder.watchesLog) chunk.peaks = decoder.numbering.all;
       if (decoder.readsKeys) await decodeTombstones(chunk, decoder, lackedIds);
       yield chunk;
     }
@@ -116,6 +119,16 @@ export class KafkaSource implements Source {
 
   private recallSnapshots(position: unknown): void {
     for (const start of this.own(position)?.snapshots ?? []) this.decoder?.snapshots.add(start);
+  }
+
+  /** A position of an earlier release has none, nor one that replicas were dealt. The last records before it give them. */
+  private async recallPeaks({ numbering }: Decoder, position: unknown): Promise<void> {
+    const saved = this.own(position);
+    numbering.recall(saved?.peaks);
+    const spans = saved?.offsets
+      .map((offset, partition) => [partition, offset - RECALLED_OFFSETS, offset])
+      .filter(([partition]) => this.reads(partition));
+    if (spans) for await (const _decoded of this.salvage([{ spans }], position, position));
   }
 
   async decode(chunk: KeptChunk, position: unknown): Promise<void> {
@@ -173,6 +186,7 @@ export class KafkaSource implements Source {
     const { topic } = this.config;
     const { state, partitions } = await this.readersAt(from);
     this.recallSnapshots(from);
+    if (this.decoder?.watchesLog) await this.recallPeaks(this.decoder, from);
     const ends = isBounded ? await this.topic.offsetsAt(Edge.End) : [];
     const limits = until?.get(this.stream.id) ?? ends;
     for (const reader of partitions.filter(({ partition }) => isBounded && this.reads(partition))) {
@@ -201,7 +215,7 @@ export class KafkaSource implements Source {
     if (fetched[0].isOutOfRange) throw await describeGap(this.topic, this.config.topic, partition, fetchOffset);
   }
 
-  async *replay(saved: unknown[], from: unknown): AsyncGenerator<Chunk> {
+  async *replay(saved: unknown[], from: unknown, skipsDamage = false): AsyncGenerator<Chunk> {
     this.recallSnapshots(from);
     const ranges = saved as KafkaRange[];
     const { topic } = this.config;
@@ -218,10 +232,29 @@ export class KafkaSource implements Source {
       state,
       [...readers.values()],
     );
+    reader.onDamage = (damaged) => {
+      if (!skipsDamage) throw describeDamage(topic, damaged, "available");
+      damaged.skipDamage();
+    };
     for (const { spans, lackedIds } of ranges) {
       for (const [partition, first, end] of spans) readers.get(partition)?.confine(first, end);
       for await (const chunk of this.dealt(this.decoded(reader.chunks(), lackedIds))) if (chunk.count > 0) yield chunk;
     }
+  }
+
+  async *salvage(saved: unknown[], from: unknown, to: unknown): AsyncGenerator<Chunk> {
+    const { topicId, offsets: ends } = await this.seek(to, { to: "available" });
+    const starts = await this.topic.offsetsAt(Edge.Start);
+    const left = (spans: KafkaRange["spans"]) =>
+      spans
+        .map(([partition, first, end]) => [
+          partition,
+          Math.max(first, starts[partition]),
+          Math.min(end, ends[partition]),
+        ])
+        .filter(([, first, end]) => first < end);
+    const ranges = (saved as KafkaRange[]).map((range) => ({ ...range, topicId, spans: left(range.spans) }));
+    yield* this.replay(ranges, from, true);
   }
 
   async acknowledge(position: unknown): Promise<void> {
@@ -249,7 +282,8 @@ export class KafkaSource implements Source {
     const kept = saved?.topicId === id ? saved : undefined;
     const at = async (offsets: number[]) => {
       const epochs = epochsFor(offsets, kept, await this.topic.describe());
-      return { ...kept, topic, topicId: id, offsets, epochs };
+      // The table's rows outlast their topic.
+      return { ...kept, topic, topicId: id, offsets, epochs, peaks: saved?.peaks };
     };
     if (target.to === "earliest") return at(starts);
     if (target.to === "latest") return at(ends);
