@@ -1,5 +1,5 @@
 // How Kafka's clients turn a message's key into a number, whose remainder is its partition. They run for each record, and
-// are written out because kafkajs's murmur2 allocates at every step, and Node has no crc32 before 20.15.
+// are written out because kafkajs's murmur2 allocates at every step, and a call to Node's crc32 costs more than a short key's sum.
 import type { ByteWriter } from "../../connector/engine/records/byte-writer.ts";
 
 const MURMUR = 0x5bd1e995;

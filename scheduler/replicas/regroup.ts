@@ -29,9 +29,10 @@ async function meetingPoint(sessions: Session[]): Promise<Map<string, number[]>>
     const source = await first.source(config);
     all.push({ [config.name]: await source.seek(first.positionOf(config.name), { to: "time", timeMs }) });
   }
-  // Each partition of a split topic stays where its reader is, which may be at a stray.
-  const moving = listedSources(pipeline).filter(({ name }) => !splitOf(first.ledger.progress.share, name));
-  return furthestOffsets(all, (name) => moving.find((source) => source.name === name)?.kafka?.topic);
+  const until = furthestOffsets(all, (name) => listedSources(pipeline).find((one) => one.name === name)?.kafka?.topic);
+  // A split topic's readers stay where they are, which may be at a stray, and only check that it is still the same topic.
+  for (const name of until.keys()) if (splitOf(first.ledger.progress.share, name)) until.set(name, []);
+  return until;
 }
 
 /** `latest` must mean one place to all replicas. */

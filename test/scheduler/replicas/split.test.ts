@@ -16,6 +16,31 @@ const keyed = (id, n, more = {}) => ({ key: `${id}`, value: { id, n }, ...more }
 const astray = (id, n, more = {}) => keyed(id, n, { partition: 1 - homeOf(id), ...more });
 const windowed = (dedup = {}, source = {}) => ({ source: { dedup: { key: "id", window: "1h", ...dedup }, ...source } });
 
+/** Sends a new id to each of some partitions. `sent` has the records' numbers. */
+function timedSender(topic) {
+  const unused = IDS.map((ids) => [...ids]);
+  const sent = [];
+  async function sendAt(hours, partitions) {
+    const ids = partitions.map((partition) => unused[partition].pop());
+    await topic.sendMessages(
+      ids.map((id) => keyed(id, sent.push(sent.length) - 1, { timestamp: T0 + hours * HOUR_MS })),
+    );
+    return ids;
+  }
+  return { sent, sendAt };
+}
+
+/** Sends until the first replica, if it were alone, would let the keys from before `hours` expire. */
+function twoLooksAt(hours, store, send) {
+  const looks = new Set();
+  return until(async () => {
+    await send();
+    const [{ look }] = await store("select progress #> '{expiries,events,look}' as look from weir_pipelines");
+    if (look?.watermarkMs === T0 + hours * HOUR_MS) looks.add(look.atMs);
+    expect(looks.size).toBe(2);
+  });
+}
+
 test.for([0, 1])("a stray in partition %i meets its twin, whichever comes first", async (partition, context) => {
   const pipeline = await replicatedPipeline(context, 2, windowed({}, { filter: "n >= 0" }));
   const { apply, topic, hasCounts, hasReplicas, hasDeal, rows, attempt } = pipeline;
@@ -85,13 +110,7 @@ test.for(["murmur2", "consistent", "fnv1a"])(
 test("keys of a split topic are deleted, but not while a replica that is behind may need them", async (context) => {
   const pipeline = await replicatedPipeline(context, 2, windowed({ window: "1s", lateness: "1s" }));
   const { apply, ask, topic, hasCounts, hasReplicas, store, sql, database } = pipeline;
-  const unused = IDS.map((ids) => [...ids]);
-  let count = 0;
-  async function sendAt(hours, partitions) {
-    const ids = partitions.map((partition) => unused[partition].pop());
-    await topic.sendMessages(ids.map((id) => keyed(id, count++, { timestamp: T0 + hours * HOUR_MS })));
-    return ids;
-  }
+  const { sent, sendAt } = timedSender(topic);
   await apply({ pipeline: { replicas: 1 } });
   await sendAt(0, [0, 1]);
   await hasCounts({ written: 2 });
@@ -103,7 +122,7 @@ test("keys of a split topic are deleted, but not while a replica that is behind 
     await sendAt(1, [0, 1]);
     expect(await sql(`SELECT 1 FROM ${database}.${name} WHERE _weir_window_time = ${T0}`)).toEqual([]);
   });
-  await hasCounts({ written: count });
+  await hasCounts({ written: sent.length });
 
   await ask("pause", "events");
   await store("update weir_replicas set due_at = now() + interval '1 hour'");
@@ -111,14 +130,53 @@ test("keys of a split topic are deleted, but not while a replica that is behind 
   await topic.sendMessages([astray(id, -1, { timestamp: T0 + 2 * HOUR_MS })]);
   await sendAt(3, Array(40).fill(0));
   await ask("resume", "events");
-  const looks = new Set();
-  await until(async () => {
-    await sendAt(3, [0]);
-    const [{ look }] = await store("select progress #> '{expiries,events,look}' as look from weir_pipelines");
-    if (look.watermarkMs === T0 + 3 * HOUR_MS) looks.add(look.atMs);
-    expect(looks.size).toBe(2);
-  });
+  await twoLooksAt(3, store, () => sendAt(3, [0]));
   await store("update weir_replicas set due_at = now()");
-  await hasCounts({ read: count + 1, written: count, duplicates: 1 });
-  expect((await pipeline.rows("toInt32(n)")).flat()).toEqual(range(count));
+  await hasCounts({ read: sent.length + 1, written: sent.length, duplicates: 1 });
+  expect((await pipeline.rows("toInt32(n)")).flat()).toEqual(sent);
+});
+
+test("a replica whose records are live but older keeps its keys through a regroup", async (context) => {
+  const pipeline = await replicatedPipeline(context, 2, windowed({ window: "1s", lateness: "1s" }));
+  const { apply, topic, hasCounts, rows, store } = pipeline;
+  const { sent, sendAt } = timedSender(topic);
+  await apply();
+  const [id] = await sendAt(0, [1]);
+  await until(async () =>
+    expect(await store("select from weir_replicas where progress #> '{expiries,events}' is not null")).toHaveLength(1),
+  );
+  await twoLooksAt(3, store, () => Promise.all([sendAt(3, [0]), sendAt(0, [1])]));
+  await topic.sendMessages([astray(id, -1, { timestamp: T0 })]);
+  await hasCounts({ read: sent.length + 1 });
+  expect((await rows("toInt32(n)")).flat()).toEqual(sent);
+});
+
+test("a split holds through a seek and a replay, and a regroup does not pass over a new topic", async (context) => {
+  const { apply, ask, topic, hasCounts, hasDeal, hasReplicas, rows, status } = await replicatedPipeline(
+    context,
+    2,
+    windowed(),
+  );
+  const messages = range(20).map((id) => keyed(id, id));
+  await apply();
+  await topic.sendMessages([...messages, { value: "{broken" }]);
+  await hasCounts({ read: 21, written: 20 });
+  await ask("seek", "events", "--to", "earliest");
+  await hasCounts({ read: 42, written: 20 });
+  await ask("dead-letters", "events", "replay");
+  await hasReplicas(2);
+  await topic.sendMessages(messages);
+  await hasCounts({ written: 20, duplicates: 40 });
+  await hasDeal("partition");
+
+  await ask("pause", "events");
+  await topic.recreate();
+  await topic.sendMessages([...messages, keyed(20, 20)]);
+  await apply({ pipeline: { replicas: 3 } });
+  await ask("resume", "events");
+  await until(async () => expect(JSON.stringify(await status())).toMatch(/was deleted and made again/));
+  await ask("seek", "events", "--to", "earliest");
+  await hasReplicas(3);
+  await hasCounts({ written: 21, duplicates: 60 });
+  expect((await rows("toInt32(n)")).flat()).toEqual(range(21));
 });
