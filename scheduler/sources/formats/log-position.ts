@@ -19,6 +19,7 @@ export type PositionFields = Partial<Record<(typeof POSITION_FIELDS)[number], st
 export const POSITION_TYPE = "Decimal(38, 0)";
 const HALF = 10n ** 19n;
 const ROWS_PER_EVENT = 10n ** 7n;
+const PER_COMMIT = 10n;
 
 const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
 
@@ -46,7 +47,7 @@ function binlogPosition({ file = "", pos, row }: PositionFields, isRead: boolean
 /** There is no room for `change_lsn` too, so one transaction's changes to a row go by arrival. */
 function sqlServerPosition({ commit_lsn = "" }: PositionFields, isRead: boolean): bigint | undefined {
   if (!/^[\da-f]{8}:[\da-f]{8}:[\da-f]{4}$/i.test(commit_lsn)) return undefined;
-  return BigInt(`0x${commit_lsn.replaceAll(":", "")}`) * 10n + (isRead ? 0n : 1n);
+  return BigInt(`0x${commit_lsn.replaceAll(":", "")}`) * PER_COMMIT + (isRead ? 0n : 1n);
 }
 
 /** One number that orders a row's changes. What a snapshot has read goes before a change at the same place. */
@@ -54,3 +55,7 @@ export const logPosition = (source: PositionFields, isRead: boolean, snapshots: 
   binlogPosition(source, isRead) ??
   sqlServerPosition(source, isRead) ??
   postgresPosition(source, isRead, snapshots, event);
+
+/** The part of a position that never falls in a sound log. The rest does, as for a snapshot that is taken in mid-stream. */
+export const placeInLog = (position: bigint, { file, commit_lsn }: PositionFields) =>
+  position / (file ? ROWS_PER_EVENT : commit_lsn ? PER_COMMIT : HALF);

@@ -1,22 +1,23 @@
 import { ConfigError } from "../../../spec/parse.ts";
-import type { PositionFields } from "./log-position.ts";
+import { type PositionFields, placeInLog } from "./log-position.ts";
 import { higher, numbersOf, type Placed } from "./snapshots.ts";
 
-/** By partition and log: the highest position so far, and the latest time at the source. */
-export type LogPeaks = Record<string, [position: string, timeMs: number]>;
+/** By partition and log: the highest place so far, and the latest time at the source. */
+export type LogPeaks = Record<string, [place: string, timeMs: number]>;
 
 /** Above any position, and with room for 99 restarts in a version. */
 const ERA = 10n ** 36n;
 
-/** Several databases may fill one topic. SQL Server has a log for each of its own. */
-const logOf = ({ name = "", db = "", commit_lsn }: PositionFields) => (commit_lsn ? `${name}.${db}` : name);
+/** Several databases may fill one topic. Only MySQL sends those of one server in one order. */
+const logOf = ({ name = "", db = "", file }: PositionFields) => (file ? name : `${name}.${db}`);
 
 /** An incremental snapshot reads at any time, also while old changes are sent again. */
 const isIncremental = ({ snapshot, lsn, sequence }: PositionFields, isRead: boolean) =>
   isRead && (snapshot === "incremental" || (sequence !== undefined && lsn === undefined));
 
-/** With no `sequence`, Postgres's changes fall back by as far as their transaction was open. */
-const mayLag = ({ lsn, sequence }: PositionFields, isRead: boolean) => !isRead && lsn !== undefined && !sequence;
+/** Unless `sequence` begins with the commit before, Postgres's changes fall back by as far as their transaction was open. */
+const mayLag = ({ lsn, sequence = "" }: PositionFields, isRead: boolean) =>
+  !isRead && lsn !== undefined && !/^\[\s*"?\d/.test(sequence);
 
 /**
  * Watches for a log whose numbering starts again. A change that is sent again has a lower position and an old time; one with
@@ -24,17 +25,17 @@ const mayLag = ({ lsn, sequence }: PositionFields, isRead: boolean) => !isRead &
  * pipeline's file, so that they hold for every partition and replica, and outlast a reset.
  */
 export class Numbering {
-  private readonly peaks = new Map<string, { position: bigint; timeMs: number }>();
+  private readonly peaks = new Map<string, { place: bigint; timeMs: number }>();
 
   constructor(private readonly restartsMs: readonly number[] = []) {}
 
   get all(): LogPeaks {
-    return Object.fromEntries([...this.peaks].map(([key, { position, timeMs }]) => [key, [String(position), timeMs]]));
+    return Object.fromEntries([...this.peaks].map(([key, { place, timeMs }]) => [key, [String(place), timeMs]]));
   }
 
   recall(saved: LogPeaks = {}): void {
-    for (const [key, [position, timeMs]] of Object.entries(saved))
-      if (!this.peaks.has(key)) this.peaks.set(key, { position: BigInt(position), timeMs });
+    for (const [key, [place, timeMs]] of Object.entries(saved))
+      if (!this.peaks.has(key)) this.peaks.set(key, { place: BigInt(place), timeMs });
   }
 
   private eraAt(timeMs: number): number {
@@ -52,12 +53,12 @@ export class Numbering {
     if (!(timeMs > 0) || isIncremental(source, isRead)) return;
     const key = `${numbersOf(event)[0]}/${logOf(source)}`;
     const peak = this.peaks.get(key);
-    if (!peak || this.eraAt(timeMs) > this.eraAt(peak.timeMs)) this.peaks.set(key, { position, timeMs });
+    const place = placeInLog(position, source);
+    if (!peak || this.eraAt(timeMs) > this.eraAt(peak.timeMs)) this.peaks.set(key, { place, timeMs });
     else if (this.eraAt(timeMs) === this.eraAt(peak.timeMs)) {
-      // A snapshot's row ranks one below a change at the same place.
-      const reach = mayLag(source, isRead) ? 2n * position : position + BigInt(isRead);
-      if (timeMs > peak.timeMs && reach < peak.position) throw this.describeRestart(event, timeMs);
-      peak.position = higher(peak.position, position);
+      const reach = mayLag(source, isRead) ? 2n * place : place;
+      if (timeMs > peak.timeMs && reach < peak.place) throw this.describeRestart(event, timeMs);
+      peak.place = higher(peak.place, place);
       peak.timeMs = Math.max(peak.timeMs, timeMs);
     }
   }

@@ -268,10 +268,32 @@ test.for([
   ]);
 });
 
+test("transactions that overlap in a new log stop nothing, though the old log had a snapshot", async (context) => {
+  const { topic, run, rows } = await kafkaPipeline(context, {
+    kafka: { unwrap: "debezium", log_restarts: [new Date(NOON_MS + 500).toISOString()] },
+    destination: DEDUPE,
+  });
+  const change = (op, second, commit, lsn, id) => ({
+    ...event(op, 0, { id, lsn }),
+    source: { lsn, sequence: `[${commit},"${lsn}"]`, ts_ms: NOON_MS + 1000 * second },
+  });
+  await topic.send([change("r", 0, null, 900, 1), change("u", 1, '"5"', 20, 1), change("c", 2, '"30"', 10, 2)]);
+  await run();
+  expect(await rows("toInt32(id), toInt32(lsn)", "events_current")).toEqual([
+    [1, 20],
+    [2, 10],
+  ]);
+});
+
 test.each([
   ["another database", { ...LOGS.MySQL(9), name: "a" }, { ...LOGS.MySQL(1), name: "b" }, false, false],
   ["an incremental snapshot", LOGS.MySQL(9), { ...LOGS.MySQL(1), snapshot: "incremental" }, true, false],
   ["a snapshot at the last change", LOGS["SQL Server"](9), LOGS["SQL Server"](9), true, false],
+  ["a snapshot within a transaction", LOGS.Postgres(9), LOGS.Postgres(9), true, false],
+  ["a snapshot within a statement", { ...LOGS.MySQL(9), row: 3 }, LOGS.MySQL(9), true, false],
+  ["another database of one cluster", { ...LOGS.Postgres(9), db: "a" }, { ...LOGS.Postgres(1), db: "b" }, false, false],
+  ["a long transaction with no commit before it", LOGS.Postgres(9), { lsn: 60, sequence: '[null,"60"]' }, false, false],
+  ["a far lower LSN with no commit before it", LOGS.Postgres(9), { lsn: 10, sequence: '[null,"10"]' }, false, true],
   ["a long transaction", LOGS.Postgres(9), { lsn: 10, sequence: '["95","10"]' }, false, false],
   ["a long transaction with no sequence", { lsn: 90 }, { lsn: 60 }, false, false],
   ["a far lower LSN with no sequence", { lsn: 90 }, { lsn: 10 }, false, true],
