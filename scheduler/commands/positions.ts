@@ -95,6 +95,8 @@ export function seek(
         throw new ConfigError("The pipeline has several sources. Name one with --source.");
       if (truncate && source !== undefined && listedSources(job.pipeline).length > 1)
         throw new ConfigError("--truncate empties the windows of all sources, so it cannot go with --source.");
+      // A place that a source refuses must not cost the batch in flight. To look one up changes nothing.
+      if (target.to !== "earliest" && target.to !== "available") await seekIn(sessions[0], chosen, target, source);
       for (const session of sessions) await clearPending(session, Boolean(truncate) || target.to !== "available");
       const moved: Progress[] = [];
       for (const session of sessions) moved.push(await seekIn(session, chosen, target, source));

@@ -1,5 +1,5 @@
 // A batch in flight of which the source has lost a part.
-import { rmSync } from "node:fs";
+import { renameSync, rmSync } from "node:fs";
 import { expect, inject, test } from "vitest";
 import { range } from "../../support/messages.ts";
 import { startProxy } from "../../support/proxy.ts";
@@ -41,6 +41,20 @@ test("doubles no row of the files that are still there", async (context) => {
   rmSync(pathOf("a.jsonl"));
   await goOn(pipeline);
   expect(await rows(N)).toEqual(rowsOf([1, 2, 2]));
+});
+
+test("is left as it is by a seek that is refused", async (context) => {
+  const { give, write, crash, sql, database, pathOf, refusal, run, rows } = await filePipeline(context);
+  await give("(n Int32) ENGINE = MergeTree PARTITION BY n ORDER BY n");
+  write("a.jsonl", '{"n":1}\n{"n":2}\n');
+  await crash(1);
+  await sql(`ALTER TABLE ${database}.events DROP PARTITION 2`);
+  const [here, away] = [pathOf("a.jsonl"), pathOf(".away")];
+  renameSync(here, away);
+  expect(await refusal("seek", "events", "--to", "latest")).toMatch(/can seek to earliest/);
+  renameSync(away, here);
+  await run();
+  expect(await rows(N)).toEqual(rowsOf([1, 2]));
 });
 
 test("doubles no row in a table that has lost a column", async (context) => {
