@@ -19,8 +19,6 @@ import type { Stream } from "./streams.ts";
 export interface Opening {
   steps: Step[];
   warnings: string[];
-  /** For the log of a sync. */
-  note?: string;
   site: Site;
   /** Its table is the stream's own, or a staging table that replaces it when the sync succeeds. */
   spec: TableSpec;
@@ -94,24 +92,18 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
         `${label(table)} has rows of a later generation than ${generation}, from another connection. Airbyte asks to keep those: truncate the table to be rid of them.`,
       );
     }
-    // Only a refresh raises the generation. Without one, a dropped table cannot be told from a first sync.
-    const isNew = !real && mode === "keep";
-    if (isNew && generation > 0) {
+    if (!real && mode === "keep") {
       warnings.push(
         `${label(table)} does not exist, and is made. If it was dropped, refresh the stream to load its history again.`,
       );
     }
-    const note =
-      isNew && generation === 0
-        ? `${label(table)} is made, and holds the records of this sync and later ones.`
-        : undefined;
     steps.push(
       ...(evolved
         ? [...evolved.steps, ...keepStagedSteps(site, stream, evolved.definition, definition)]
         : dropLeftover),
     );
     steps.push(...(await planView(site, stream, definition)), ...site.catchUp(table));
-    return { steps, warnings, note, site, spec, definition, shape };
+    return { steps, warnings, site, spec, definition, shape };
   }
 
   // The swap needs a table to swap with.

@@ -9,7 +9,6 @@ import { type Sink, TableWriter } from "../engine/table-writer.ts";
 import { findColumn, isComputed } from "../engine/tables/definition.ts";
 import { applyChange } from "../engine/tables/steps.ts";
 import { EXTRACTED_AT } from "./metadata.ts";
-import { info } from "./output.ts";
 import { RecordWriter } from "./record-writer.ts";
 import { isStaged, type Opening, planOpening, planSwap } from "./refresh.ts";
 import type { Stream } from "./streams.ts";
@@ -25,7 +24,6 @@ async function openTable({ server, config }: Sync, stream: Stream): Promise<Open
   return applyChange(server, stream.table, async () => {
     const opening = await planOpening(server, config, stream);
     for (const warning of opening.warnings) server.warn(warning);
-    if (opening.note) info(opening.note);
     return opening;
   });
 }

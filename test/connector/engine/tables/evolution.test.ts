@@ -2,7 +2,6 @@ import { describe, expect, inject, test } from "vitest";
 import { destination } from "../../../support/connector.ts";
 import {
   dedupeStream,
-  generation,
   INTEGER,
   NUMBER,
   OBJECT,
@@ -258,9 +257,8 @@ test("a TTL is changed and removed in place, and spares a key that holds no time
 
 test("a table dropped by hand is made again with a warning, between syncs or during one", async () => {
   const target = destination(settings({ dedup: { key: ["id"], window: "1h" } }));
-  const first = await target.sync(stream({ id: INTEGER }, generation(0)), records({ id: 1 }));
-  expect([first.warnings, first.stdout]).toEqual([[], expect.stringContaining("events is made")]);
-  const events = stream({ id: INTEGER }, generation(1, 0));
+  const events = stream({ id: INTEGER });
+  await target.sync(events, records({ id: 1 }));
   await target.sql(`DROP TABLE ${target.database}.events`);
   const run = target.start(events).send(record({ id: 1 }), state(1));
   await run.echoed(1);
