@@ -5,7 +5,7 @@ data:
   connectorType: destination
   connectorSubtype: database
   dockerRepository: weir/destination-clickhouse
-  dockerImageTag: 0.5.0
+  dockerImageTag: 0.6.0
   supportsRefreshes: true
   supportLevel: community
   releaseStage: alpha

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: weir
 description: Workers of Weir's scheduler, on a Postgres of yours
-version: 0.5.0
-appVersion: 0.5.0
+version: 0.6.0
+appVersion: 0.6.0
