@@ -56,5 +56,7 @@ export async function checkSeal(file: OpenFile, { size, inode, seal }: Sealed): 
   const checksum = await file.checksum(from.at, at, from.checksum);
   const isOutdated = Boolean(from.isOutdated) || (isTouched && from.at > 0);
   if (at < size) return sealWith(file, seal.checksum, { at, checksum, isOutdated });
-  return checksum === seal.checksum ? sealWith(file, checksum, isOutdated ? NEW_SWEEP : undefined) : undefined;
+  // An edit that an earlier run passed over may have been undone since.
+  const isSame = checksum === seal.checksum || (from.at > 0 && (await file.checksum(0, size, 0)) === seal.checksum);
+  return isSame ? sealWith(file, seal.checksum, isOutdated ? NEW_SWEEP : undefined) : undefined;
 }

@@ -300,7 +300,7 @@ test("an edit in the middle of a file is a change, however the file is handled b
   expect(await rows("name", "events_current WHERE id = 10000")).toEqual([["edited"]]);
 });
 
-test("a large log that grows is checked a part at a time, and an edit behind that check is found", async () => {
+test("a large log that grows is checked a part at a time, and an edit behind that check is found, until it is undone", async () => {
   const path = scratchFile("x".repeat(40 * 2 ** 20));
   const mark = await withFile(path, async (file) => ({ ...(await identityOf(file)), seal: await sealOf(file) }));
   const check = async () => (mark.seal = await withFile(path, (file) => checkSeal(file, mark)));
@@ -308,6 +308,13 @@ test("a large log that grows is checked a part at a time, and an edit behind tha
   expect((await check()).sweep.at).toBeLessThan(mark.size / 2);
   writeFileSync(path, "y", { flag: "r+" });
   appendFileSync(path, "x");
-  for (let runs = 0; runs < 5 && mark.seal; runs++) await check();
+  let saved = mark.seal;
+  for (let runs = 0; runs < 5 && mark.seal; runs++) {
+    saved = mark.seal;
+    await check();
+  }
   expect(mark.seal).toBeUndefined();
+  mark.seal = saved;
+  writeFileSync(path, "x", { flag: "r+" });
+  expect(await check()).toBeDefined();
 });
