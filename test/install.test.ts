@@ -37,7 +37,7 @@ const oneEvent = () => ({ file: { path: scratchFile('{"id":1}\n') } });
 test("from the tarball, both programs load rows and the web UI is served", async (context) => {
   const { run, start } = await install();
   const { database, sql } = destination();
-  const config = scratchFile({ ...inject("connection"), database });
+  const config = scratchFile({ ...inject("connection"), database, threads: 2 });
   const writing = run("connector", ["write", "--config", config, "--catalog", resolve("examples/catalog.json")]);
   writing.child.stdin.end('{"type":"RECORD","record":{"stream":"events","data":{"id":7},"emitted_at":1}}\n');
   await writing;

@@ -59,13 +59,15 @@ class Thread {
 /** Has threads encode ahead of the consumer, which gets the runs in their order. */
 async function* inThreads(reads: AsyncIterable<Buffer[]>, plans: RecordPlan[], count: number): AsyncGenerator<Run[]> {
   const threads = Array.from({ length: count }, () => new Thread(plans));
-  const spare: SharedArrayBuffer[][] = [];
+  // By size, or else rare long lines would in time make every room large.
+  const spares = Array.from({ length: 33 }, (): SharedArrayBuffer[][] => []);
+  const sparesFor = (size: number) => spares[Math.clz32(size)];
   const aheadMax = count * AHEAD_BYTES_PER_THREAD;
   let bytesAhead = 0;
   let onTaken = () => {};
 
   function begin(parts: Buffer[]): Begun {
-    const [linesRoom, room] = spare.pop() ?? [new SharedArrayBuffer(0), new SharedArrayBuffer(0)];
+    const [linesRoom, room] = sparesFor(sizeOf(parts)).pop() ?? [new SharedArrayBuffer(0), new SharedArrayBuffer(0)];
     const lines = share(parts, linesRoom);
     const idlest = threads.reduce((a, b) => (b.waiting.length < a.waiting.length ? b : a));
     const encoding = idlest.encode({ lines, room });
@@ -90,7 +92,7 @@ async function* inThreads(reads: AsyncIterable<Buffer[]>, plans: RecordPlan[], c
       if (begun) {
         const encoded = await begun.encoding;
         yield [{ lines: bufferOf(begun.lines), encoded }];
-        spare.push([begun.lines.buffer, encoded.rows.buffer]);
+        sparesFor(size).push([begun.lines.buffer, encoded.rows.buffer]);
       } else yield plainRuns(parts);
       bytesAhead -= size;
       onTaken();

@@ -1,5 +1,5 @@
 import { openSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { destination, scratchFile } from "../../support/connector.ts";
 import {
   dedupeStream,
@@ -104,6 +104,29 @@ test.each([
   expect(run.error.message).toContain(message);
   expect(run.states.map(({ id }) => id)).toEqual([1]);
   expect((await target.rows("toInt32(id)")).flat()).toEqual(range(20_000));
+});
+
+/** A busy machine of eight cores, which tells of each thread. */
+const LARGE_MACHINE = `
+  require("node:os").availableParallelism = () => 8;
+  performance.eventLoopUtilization = () => ({ utilization: 1 });
+  process.on("worker", () => console.error("thread"));`;
+
+test("threads that start in mid-stream go on with its rows, states and window", async () => {
+  vi.stubEnv("NODE_OPTIONS", `--require ${scratchFile(LARGE_MACHINE)}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const target = destination(windowed);
+  const text = "x".repeat(10_000);
+  const messages = range(8000).flatMap((at) => [
+    record({ id: at % 7500, at, text }),
+    ...(at % 100 === 99 ? [state(at)] : []),
+  ]);
+  const run = await target.sync(events, messages);
+  expect(run.stderr).toBe("thread\n".repeat(3));
+  expect(run.states.map(({ id, destinationStats }) => [id, destinationStats.recordCount])).toEqual(
+    range(80).map((index) => [100 * index + 99, 100]),
+  );
+  expect((await target.rows("toInt32(at)")).flat()).toEqual(range(7500));
 });
 
 test("threads hold nothing back while the source is silent", async () => {
