@@ -18,11 +18,15 @@ class QueueVacuum {
 
   async noteDropped(bytes: number): Promise<void> {
     this.deadBytes += bytes;
+    if (bytes > 0) this.shrinkTimer?.refresh();
     if (this.deadBytes < DEAD_BYTES_MAX || performance.now() < this.restsUntilMs) return;
     clearTimeout(this.shrinkTimer);
     await this.vacuum({ shrinks: false });
     // To shrink the file takes a lock that senders would wait for, and they would only grow it again.
-    this.shrinkTimer = setTimeout(() => this.vacuum({ shrinks: true }), QUIET_MS).unref();
+    this.shrinkTimer = setTimeout(() => {
+      this.shrinkTimer = undefined;
+      void this.vacuum({ shrinks: true });
+    }, QUIET_MS).unref();
   }
 
   private async vacuum({ shrinks }: { shrinks: boolean }): Promise<void> {
