@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { gzipSync } from "node:zlib";
 import pg from "pg";
 import { expect, test } from "vitest";
-import { until } from "../../support/connector.ts";
+import { scratchFile, until } from "../../support/connector.ts";
 import { range } from "../../support/messages.ts";
 import { filePipeline, kafkaPipeline } from "../../support/scheduler.ts";
 import { startWorkers } from "../../support/workers.ts";
@@ -72,6 +73,29 @@ test("leases are renewed and streams load while another fails, and while writes 
   await pipeline.topic.send([{ n: 10, more: true }]);
   await locked;
   for (const name of names) await pipeline.hasRows("toInt32(n)", rowsUpTo(11), name);
+  expect(await epochs()).toEqual(before);
+});
+
+test("a stream loads, and keeps its lease, beside a pipeline that takes all the CPU that it can", async (context) => {
+  const pipeline = await kafkaPipeline(context, { destination: { batch: { max_delay: "50ms" } } });
+  await startWorkers(pipeline, 1);
+  // Two billion records, which no test lasts long enough to read.
+  const path = scratchFile(Buffer.concat(Array(2000).fill(gzipSync('{"n":1}\n'.repeat(1e6)))));
+  const sources = [{ name: "heavy", file: { path }, filter: "n < 0" }];
+  await pipeline.ask("apply", pipeline.file({ pipeline: { name: "heavy", sources, schedule: "1s" } }));
+  await pipeline.ask("apply", pipeline.file());
+  const heavyRead = async () => (await pipeline.ask("status", "heavy")).counts.read;
+  const epochs = () => pipeline.store("select name, epoch from weir_pipelines order by name");
+  await pipeline.topic.send(records(0, 1));
+  await pipeline.hasRows("toInt32(n)", rowsUpTo(1));
+  await until(async () => expect(await heavyRead()).toBeGreaterThan(0));
+  const [before, readBefore] = [await epochs(), await heavyRead()];
+  // For longer than a lease lasts.
+  for (const n of range(12, 1)) {
+    await Promise.all([pipeline.topic.send(records(n, 1)), sleep(1000)]);
+    await pipeline.hasRows("toInt32(n)", rowsUpTo(n + 1));
+  }
+  expect(await heavyRead()).toBeGreaterThan(readBefore);
   expect(await epochs()).toEqual(before);
 });
 
