@@ -76,6 +76,9 @@ export const summary = z.object({
 
 export const status = summary.extend({
   offsets: z.record(z.string(), z.array(z.int())).describe("By Kafka source, the next offset of each partition."),
+  deals: z
+    .array(z.object({ source: z.string(), by: z.enum(["partition", "key", "all"]), because: z.string().nullable() }))
+    .describe("With replicas, how each topic is dealt out among them, and why if by key."),
 });
 
 export const definition = z.object({
