@@ -1,5 +1,4 @@
 import { once, setMaxListeners } from "node:events";
-import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../connector/engine/clickhouse/errors.ts";
@@ -14,6 +13,7 @@ import { Intake } from "../sources/push/intake.ts";
 import { isLoopback } from "./access.ts";
 import type { Allowances } from "./allowances.ts";
 import { buildApp } from "./app.ts";
+import { serverFor } from "./http-server.ts";
 import { GrpcPort } from "./ingest/grpc-port.ts";
 
 export interface ServeOptions {
@@ -50,7 +50,7 @@ export async function serve(call: Call, options: ServeOptions, files: PipelineFi
   if (!(await awaitStore(call))) return;
   setMaxListeners(0, signal);
   const intake = new Intake(host);
-  const server = createServer(buildApp(call, allowances, intake)).listen(port, address);
+  const server = serverFor(buildApp(call, allowances, intake)).listen(port, address);
   await once(server, "listening").catch((error) => {
     throw new ConfigError(`Port ${port} of ${address} cannot be used (${error.code}). Choose another with --port.`);
   });
