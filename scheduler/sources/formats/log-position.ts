@@ -23,19 +23,25 @@ const PER_COMMIT = 10n;
 
 const whole = (text = "") => (/^\d{1,19}$/.test(text) ? BigInt(text) : 0n);
 
-/**
- * Changes come in the order of their commits, so one from before a snapshot's LSN may follow that snapshot. It ranks no
- * lower than that snapshot, nor than the commit before its own, which is in `sequence`. An incremental snapshot has its LSN
- * only there, and is always followed by a commit.
- */
-function postgresPosition({ lsn, sequence }: PositionFields, isRead: boolean, snapshots: Snapshots, event: Placed) {
+/** An event's own LSN, and the later of that and the commit before it. An incremental snapshot has its LSN only in `sequence`. */
+function lsnsOf({ lsn, sequence }: PositionFields) {
   const [lastCommit = 0n, current = 0n] = sequence?.match(/\d+|null/g)?.map(whole) ?? [];
   const own = whole(lsn) || current;
-  const major = higher(lastCommit, own);
+  return { own, major: higher(lastCommit, own) };
+}
+
+/** Whether it is a row of a Postgres snapshot that the changes after it are raised to. */
+export const raisesChanges = ({ lsn, sequence }: PositionFields, isRead: boolean) => Boolean(isRead && lsn && sequence);
+
+/**
+ * Changes come in the order of their commits, so one from before a snapshot's LSN may follow that snapshot. It ranks no
+ * lower than that snapshot, nor than the commit before its own. An incremental snapshot is always followed by a commit.
+ */
+function postgresPosition(source: PositionFields, isRead: boolean, snapshots: Snapshots, event: Placed) {
+  const { own, major } = lsnsOf(source);
   if (major === 0n) return undefined;
-  if (!isRead) return snapshots.raise(event, major) * HALF + own;
-  if (lsn && sequence) snapshots.note(event, major);
-  return major * HALF;
+  if (raisesChanges(source, isRead)) snapshots.note(event, major);
+  return isRead ? major * HALF : snapshots.raise(event, major) * HALF + own;
 }
 
 function binlogPosition({ file = "", pos, row }: PositionFields, isRead: boolean): bigint | undefined {
@@ -57,5 +63,8 @@ export const logPosition = (source: PositionFields, isRead: boolean, snapshots: 
   postgresPosition(source, isRead, snapshots, event);
 
 /** The part of a position that never falls in a sound log. The rest does, as for a snapshot that is taken in mid-stream. */
-export const placeInLog = (position: bigint, { file, commit_lsn }: PositionFields) =>
-  position / (file ? ROWS_PER_EVENT : commit_lsn ? PER_COMMIT : HALF);
+export function placeInLog(position: bigint, source: PositionFields): bigint {
+  if (source.file) return position / ROWS_PER_EVENT;
+  // A position that is raised to an old snapshot would hide a fall.
+  return source.commit_lsn ? position / PER_COMMIT : lsnsOf(source).major;
+}

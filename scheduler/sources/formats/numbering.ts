@@ -1,5 +1,5 @@
 import { ConfigError } from "../../../spec/parse.ts";
-import { type PositionFields, placeInLog } from "./log-position.ts";
+import { type PositionFields, placeInLog, raisesChanges } from "./log-position.ts";
 import { higher, numbersOf, type Placed } from "./snapshots.ts";
 
 /** By partition and log: the highest place so far, and the latest time at the source. */
@@ -51,16 +51,25 @@ export class Numbering {
   watch(position: bigint, source: PositionFields, isRead: boolean, event: Placed): void {
     const timeMs = Number(source.ts_ms);
     if (!(timeMs > 0) || isIncremental(source, isRead)) return;
-    const key = `${numbersOf(event)[0]}/${logOf(source)}`;
-    const peak = this.peaks.get(key);
+    const logKey = `${numbersOf(event)[0]}/${logOf(source)}`;
+    // Changes may lie below such a snapshot, so it has a peak of its own.
+    const key = raisesChanges(source, isRead) ? `snapshots/${logKey}` : logKey;
     const place = placeInLog(position, source);
+    const reach = mayLag(source, isRead) ? 2n * place : place;
+    if (this.hasFallen(logKey, reach, timeMs) || this.hasFallen(key, reach, timeMs))
+      throw this.describeRestart(event, timeMs);
+    const peak = this.peaks.get(key);
     if (!peak || this.eraAt(timeMs) > this.eraAt(peak.timeMs)) this.peaks.set(key, { place, timeMs });
     else if (this.eraAt(timeMs) === this.eraAt(peak.timeMs)) {
-      const reach = mayLag(source, isRead) ? 2n * place : place;
-      if (timeMs > peak.timeMs && reach < peak.place) throw this.describeRestart(event, timeMs);
       peak.place = higher(peak.place, place);
       peak.timeMs = Math.max(peak.timeMs, timeMs);
     }
+  }
+
+  private hasFallen(key: string, reach: bigint, timeMs: number): boolean {
+    const peak = this.peaks.get(key);
+    if (!peak) return false;
+    return reach < peak.place && timeMs > peak.timeMs && this.eraAt(timeMs) === this.eraAt(peak.timeMs);
   }
 
   /** It names the earliest time that can be right: later changes may be from before the first that shows the restart. */

@@ -306,3 +306,24 @@ test.each([
   const later = expect(() => watch({ ...second, ts_ms: 2 }, isRead));
   (isRestart ? later : later.not).toThrow(/numbered anew/);
 });
+
+// Each event is its operation, the commit before it and its LSN. They come a second apart.
+test.each([
+  ["a new log's first transaction", [], ["r null 1000", "u 1400 1500", "u null 10"], "12:00:01.001"],
+  ["a second new log", [1500], ["r null 1000", "u 1400 1500", "u 40 50", "u 15 20"], "12:00:02.001"],
+  ["a lower snapshot", [], ["r null 1000", "r null 900"], "12:00:00.001"],
+  ["a snapshot below the changes", [], ["r null 1000", "u 1400 1500", "r null 1200"], "12:00:01.001"],
+  ["transactions that were open during it", [], ["r null 1000", "u null 10", "u 20 15", "u 1100 30"], undefined],
+])("after a Postgres snapshot, %s is rightly judged", (_, restartsMs, events, restart) => {
+  const [numbering, snapshots] = [new Numbering(restartsMs.map((ms) => NOON_MS + ms)), new Snapshots()];
+  const watching = expect(() => {
+    for (const [offset, text] of events.entries()) {
+      const [op, commit, lsn] = text.split(" ");
+      const source = { lsn, sequence: `[${commit},"${lsn}"]`, ts_ms: NOON_MS + 1000 * offset };
+      const placed = { place: () => `events/0/${offset}` };
+      numbering.watch(logPosition(source, op === "r", snapshots, placed), source, op === "r", placed);
+    }
+  });
+  if (restart) watching.toThrow(new RegExp(`events/0/${events.length - 1} .*T${restart}Z`));
+  else watching.not.toThrow();
+});

@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { apiOf, documentIn } from "../../../support/api.ts";
-import { scratchDirectory, until } from "../../../support/connector.ts";
+import { scratchDirectory, scratchFile, until } from "../../../support/connector.ts";
 import { range } from "../../../support/messages.ts";
 import { makeCertificates } from "../../../support/programs.ts";
 import { avroType, encodeProtobuf, framed, makeRegistry, protobufRoot, record } from "../../../support/registry.ts";
@@ -192,6 +192,14 @@ test("JSON Schema types the fields that it can", async (context) => {
     big: ["Int64", "9007199254740993"],
     any: ["Bool", "true"],
   });
+});
+
+test("JSON Schema is read from a file too", async (context) => {
+  const schema = { properties: { id: { type: "string", format: "uuid" }, day: { type: "string" } } };
+  const pipeline = await kafkaPipeline(context, { kafka: { format: "json_schema", schema_file: scratchFile(schema) } });
+  await pipeline.topic.send([{ id: UUID, day: "2026-01-01" }]);
+  await pipeline.run();
+  await expectColumns(pipeline, { id: ["UUID", UUID], day: ["String", "2026-01-01"] });
 });
 
 test("each writer schema goes into the history, under on_schema_change", async (context) => {
