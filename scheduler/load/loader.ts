@@ -48,7 +48,7 @@ export class Loader {
   }
 
   /** Makes the pending batch again from the same records, finds out what has landed, and sends the rest. */
-  async settle(intent: Intent, chunks: AsyncIterable<Chunk>): Promise<void> {
+  async settle(intent: Intent, chunks: AsyncIterable<Chunk>, acceptsLoss: boolean): Promise<void> {
     const { targets } = this;
     const draft = new Draft(intent, true);
     targets.storing = draft;
@@ -59,7 +59,7 @@ export class Loader {
       targets.get(chunk.stream)?.input.add(chunk, 0, draft, Number.POSITIVE_INFINITY);
       draft.take(chunk, 0, chunk.count);
     }
-    if (draft.digest !== intent.digest && !intent.formerUuids)
+    if (draft.digest !== intent.digest && !acceptsLoss)
       throw new SourceGapError(
         "The source no longer gives the records of the batch that was in flight. To finish it with what is left: scheduler seek NAME --to available",
       );

@@ -28,8 +28,9 @@ export async function* decoded(
 /** The records of a pending batch: from the spool, or from its sources again. */
 export async function* recordsOf(
   session: Session,
-  { ranges, timeMs, positions, formerUuids }: Intent,
+  { ranges, timeMs, positions }: Intent,
   pipeline: Pipeline,
+  acceptsLoss: boolean,
 ): AsyncGenerator<Chunk> {
   if (ranges.length === 0)
     yield* decoded(
@@ -49,7 +50,9 @@ export async function* recordsOf(
     try {
       const own = ranges.slice(first, end).map(({ range }) => range);
       const from = session.positionOf(name);
-      yield* (formerUuids && source.salvage?.(own, from, positions[name])) ?? source.replay?.(own, from) ?? [];
+      yield* (acceptsLoss ? source.salvage?.(own, from, positions[name]) : undefined) ??
+        source.replay?.(own, from) ??
+        [];
     } finally {
       await source.close?.();
     }

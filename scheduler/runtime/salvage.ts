@@ -4,8 +4,8 @@ import type { Session } from "./session.ts";
 import { Sync } from "./sync.ts";
 
 /** Returns what keeps the batch from being finished, if anything does. */
-const trySettling = (session: Session): Promise<Error | undefined> =>
-  new Sync(session).settle().then(
+const trySettling = (session: Session, { acceptsLoss = false } = {}): Promise<Error | undefined> =>
+  new Sync(session, acceptsLoss).settle().then(
     () => undefined,
     (error) =>
       [SourceGapError, StuckBatchError, PauseError].some((kind) => error instanceof kind)
@@ -36,7 +36,7 @@ export async function clearPending(session: Session, mayGiveUp: boolean): Promis
   session.log.warn("The batch that was in flight cannot be made again whole. What is left of it is loaded.");
   await session.ledger.amendIntent({ formerUuids: [], ...appendedPart(session.row.pending as Intent) });
   await session.rewind();
-  const obstacle = await trySettling(session);
+  const obstacle = await trySettling(session, { acceptsLoss: true });
   if (!obstacle) return;
   if (!mayGiveUp)
     throw new ConflictError(

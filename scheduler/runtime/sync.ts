@@ -29,7 +29,11 @@ export class Sync {
   /** Absent unless the sources are being read. */
   private reading: { isBounded: boolean; hasBegun: boolean } | undefined;
 
-  constructor(private readonly session: Session) {
+  /** With `acceptsLoss`, a pending batch is made of what its sources have left. */
+  constructor(
+    private readonly session: Session,
+    private readonly acceptsLoss = false,
+  ) {
     this.committer = new Committer(session);
   }
 
@@ -131,7 +135,7 @@ export class Sync {
             session.ledger.progress.share,
           );
     await this.withLoader(pipeline, intent.version, "repeat", (loader) =>
-      loader.settle(intent, recordsOf(session, intent, pipeline)),
+      loader.settle(intent, recordsOf(session, intent, pipeline, this.acceptsLoss), this.acceptsLoss),
     );
     session.row.pending = null;
   }

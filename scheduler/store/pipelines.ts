@@ -45,7 +45,7 @@ export interface Intent {
   batch: number;
   version: number;
   uuid: string;
-  /** Present once `seek` has it salvaged: it is made of what its sources have left. Rows may have landed under any of these. */
+  /** Present once `seek` has tried to salvage it. Rows may have landed under any of these. */
   formerUuids?: string[];
   timeMs: number;
   /** The streams that have records in it. With none, its sources will give those again, and it is given up after a crash. */

@@ -57,6 +57,24 @@ test("is left as it is by a seek that is refused", async (context) => {
   expect(await rows(N)).toEqual(rowsOf([1, 2]));
 });
 
+test("stops a run, if the loss comes after a seek that could not finish the batch", async (context) => {
+  let isRefusing = true;
+  const body = "Code: 395. DB::Exception: No: while pushing to view v. (FUNCTION_THROW_IF_VALUE_IS_NON_ZERO)";
+  const { port } = await startProxy(inject("connection"), (call) =>
+    isRefusing && call.isInsert ? { status: 500, headers: {}, body } : call.forward(),
+  );
+  const pipeline = await kafkaPipeline(context, { clickhouse: { port } });
+  const { topic, file, rows, refusal, ask } = pipeline;
+  await topic.send(range(4).map((n) => ({ n })));
+  expect(await refusal("run", file())).toMatch(/materialized view/);
+  expect(await refusal("seek", "events", "--to", "available")).toMatch(/while pushing to view/);
+  await deleteBefore(topic, 2);
+  isRefusing = false;
+  await ask("resume", "events");
+  await goOn(pipeline);
+  expect(await rows(N)).toEqual(rowsOf([2, 3]));
+});
+
 test("doubles no row in a table that has lost a column", async (context) => {
   const pipeline = await filePipeline(context);
   const { give, write, crash, sql, database, rows } = pipeline;
