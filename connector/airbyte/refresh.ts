@@ -30,13 +30,9 @@ export const isStaged = (stream: Stream, { spec }: Opening) => spec.table.name !
 
 const serialOf = (table: TableDefinition | undefined) => table?.layout?.serial ?? 0;
 
-async function hasGeneration(
-  site: Site,
-  table: TableName,
-  comparison: "<" | ">",
-  generation: number,
-): Promise<boolean> {
-  const sql = `SELECT 1 FROM ${site.source(table)} WHERE ${GENERATION_ID.name} ${comparison} ${generation} LIMIT 1`;
+/** Generations never fall within a connection, so a later one is from an earlier connection, and is replaced too. */
+async function hasOtherGeneration(site: Site, table: TableName, generation: number): Promise<boolean> {
+  const sql = `SELECT 1 FROM ${site.source(table)} WHERE ${GENERATION_ID.name} != ${generation} LIMIT 1`;
   return (await site.server.rows(sql)).length > 0;
 }
 
@@ -76,9 +72,9 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
   const stagingSpec = { ...spec, table: staging };
   const nextSerial = serialOf(real) + 1;
   const dropLeftover = leftover ? site.drop(staging) : [];
-  const hasOlder = (name: TableName) => hasGeneration(site, name, "<", generation);
+  const hasOldRows = (name: TableName) => hasOtherGeneration(site, name, generation);
 
-  if (mode === "keep" || (mode === "refresh" && !staged && !(real && (await hasOlder(table))))) {
+  if (mode === "keep" || (mode === "refresh" && !staged && !(real && (await hasOldRows(table))))) {
     const evolved = staged && (await planTable(site, stagingSpec, staged, { serial: nextSerial }));
     const isSettled = (name: string) =>
       HELPER_COLUMNS.includes(name) || spec.columns.some((column) => column.name === name);
@@ -87,11 +83,6 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
     );
     const columns = [...spec.columns, ...(stagedOnly ?? [])];
     const { steps, warnings, definition } = await planTable(site, { ...spec, columns }, real);
-    if (real && mode === "refresh" && (await hasGeneration(site, table, ">", generation))) {
-      warnings.push(
-        `${label(table)} has rows of a later generation than ${generation}, from another connection. Airbyte asks to keep those: truncate the table to be rid of them.`,
-      );
-    }
     if (!real && mode === "keep") {
       warnings.push(
         `${label(table)} does not exist, and is made. If it was dropped, refresh the stream to load its history again.`,
@@ -108,7 +99,7 @@ export async function planOpening(server: ClickHouse, config: DestinationConfig,
 
   // The swap needs a table to swap with.
   const steps = real ? [] : (await planTable(site, spec, undefined)).steps;
-  if (mode === "refresh" && staged && !(await hasOlder(staging))) {
+  if (mode === "refresh" && staged && !(await hasOldRows(staging))) {
     const resumed = await planTable(site, stagingSpec, staged, { serial: nextSerial, replaces: real });
     return {
       ...resumed,

@@ -121,10 +121,11 @@ describe("with generation ids", () => {
     expect(await target.tables()).toEqual(["events"]);
   });
 
-  test("rows of a later generation are never removed, and that is said", async () => {
+  test("a new connection's first generation replaces the old one's rows, and what it had staged", async () => {
     const target = await loaded();
-    const { warnings } = await target.sync(at(1), [row(2), COMPLETE]);
-    expect([await ids(target), warnings]).toEqual([[1, 2], [expect.stringContaining("later generation")]]);
+    await target.sync(at(42), [row(2)]);
+    await target.sync(at(1), [row(3), COMPLETE]);
+    expect(await ids(target)).toEqual([3]);
   });
 
   test("a clear empties the table", async () => {
