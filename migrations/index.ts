@@ -10,3 +10,23 @@ export const MIGRATIONS = {
   "003-queues": queues,
   "004-replicas": replicas,
 };
+
+export const MIGRATIONS_TABLE = "weir_migrations";
+
+/** All that a migrated store has. */
+export const STORE_TABLES = new Set([
+  MIGRATIONS_TABLE,
+  `${MIGRATIONS_TABLE}_lock`,
+  "weir_dead_letters",
+  "weir_inbox",
+  "weir_pipelines",
+  "weir_queue_entries",
+  "weir_queues",
+  "weir_replicas",
+  "weir_runs",
+  "weir_samples",
+  "weir_schemas",
+  "weir_source_secrets",
+  "weir_versions",
+  "weir_workers",
+]);

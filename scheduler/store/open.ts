@@ -1,11 +1,10 @@
 import knex, { type Knex } from "knex";
-import { MIGRATIONS } from "../../migrations/index.ts";
+import { MIGRATIONS, MIGRATIONS_TABLE } from "../../migrations/index.ts";
 import { ConfigError } from "../../spec/parse.ts";
 import { explainPostgres } from "../errors.ts";
 import { sheddingDeadConnections } from "./dead-connections.ts";
 import { withTransactionSettings } from "./transactions.ts";
 
-const MIGRATIONS_TABLE = "weir_migrations";
 /** "weir" in ASCII. */
 const MIGRATION_LOCK = 0x77656972;
 /** Failures reach the caller. Knex would also print them, on stdout. */

@@ -14,6 +14,8 @@ export interface PostgresTable {
   /** A view or a foreign table does not say which transaction wrote a row. */
   kind: "table" | "partitioned" | "view";
   isPartition: boolean;
+  /** Whether row security applies to this user. */
+  mayHideRows: boolean;
   key: string[];
   columns: PostgresColumn[];
 }
@@ -87,7 +89,7 @@ function mapType(
 const TABLES = `
   select n.nspname as schema, c.relname as name, c.relispartition as "isPartition",
     case when c.relkind in ('v', 'f') then 'view' when c.relhassubclass or c.relkind = 'p' then 'partitioned' else 'table' end as kind,
-    c.relkind in ('r', 'p') as "isTable",
+    c.relkind in ('r', 'p') as "isTable", row_security_active(c.oid) as "mayHideRows",
     array(
       select a.attname::text from pg_index i, unnest(i.indkey[0:i.indnkeyatts - 1]) with ordinality as k(number, place), pg_attribute a
       where i.indrelid = c.oid and i.indisprimary and a.attrelid = c.oid and a.attnum = k.number order by k.place) as key,

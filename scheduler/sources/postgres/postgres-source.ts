@@ -47,6 +47,11 @@ function advance(pass: Pass, block: CopiedBlock, index: number): Pass {
   return { ...pass, after };
 }
 
+function warningsFor(job: TableJob, mark: TableMark | undefined): string[] {
+  const hiding = `Row security may hide rows of ${sqlName(job.table)} from this user. To load them all, give it BYPASSRLS.`;
+  return [moveWarning(job, mark) ?? [], job.table.mayHideRows ? hiding : []].flat();
+}
+
 /** The tables of one database, read one after another. */
 export class PostgresSource implements Source {
   private client: pg.Client | undefined;
@@ -109,8 +114,7 @@ export class PostgresSource implements Source {
       ...position,
       tables: { ...position.tables, [stream.id]: markOf(job, reached) },
     });
-    const warning = moveWarning(job, mark);
-    if (warning) this.log.warn(warning);
+    for (const warning of warningsFor(job, mark)) this.log.warn(warning);
     const timeMs = Date.now();
     await client.query(BEGIN);
     let pass = await beginPass(client, job, progress);
@@ -154,17 +158,10 @@ export class PostgresSource implements Source {
     const remarks: Remark[] = [{ level: "ok", message: `it has ${this.jobs.length} tables to sync` }];
     for (const job of this.jobs) {
       const mark = positionOf(position).tables[job.stream.id];
-      const warning = moveWarning(job, mark);
-      if (warning) remarks.push({ level: "warning", message: warning });
+      for (const message of warningsFor(job, mark)) remarks.push({ level: "warning", message });
       try {
         progressOf(job, mark);
         await client.query(`select * from ${sqlName(job.table)} limit 0`);
-        const { rows } = await client.query("select row_security_active($1::text) as hides", [sqlName(job.table)]);
-        if (rows[0].hides)
-          remarks.push({
-            level: "warning",
-            message: `Row security may hide rows of ${sqlName(job.table)} from this user. To load them all, give it BYPASSRLS.`,
-          });
       } catch (error) {
         remarks.push({ level: "error", message: this.explained(error, sqlName(job.table)).message });
       }

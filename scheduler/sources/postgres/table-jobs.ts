@@ -1,4 +1,5 @@
 import type pg from "pg";
+import { STORE_TABLES } from "../../../migrations/index.ts";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { Destination, SourceConfig } from "../../../spec/pipeline.ts";
 import type { PostgresConfig } from "../../../spec/sources.ts";
@@ -84,7 +85,7 @@ export async function findTableJobs(
       throw new ConfigError(`The schema ${schema} has no tables. Check \`schema\`, and the database in \`url\`.`);
     // Weir's own store may be in this database.
     for (const table of tables)
-      if (!jobs.has(table) && !/^weir_/.test(table.name))
+      if (!jobs.has(table) && !STORE_TABLES.has(table.name))
         jobs.set(table, jobFor(source, destination, table, entry, false));
   }
   const isWildcard = ({ name }: Entry) => /(^|\.)\*$/.test(name);

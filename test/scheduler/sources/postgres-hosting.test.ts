@@ -85,5 +85,7 @@ test("a host's own CA is asked for, and row security is warned of", async (conte
   const secured = `${url.replace("weir@127.0.0.1", "reader@localhost")}?sslmode=require`;
   const check = async (url) => (await attempt("check", file({ postgres: { url } }))).stdout;
   expect(await check(secured)).toMatch(/Add sslrootcert=FILE/);
-  expect(await check(`${secured}&sslrootcert=${scratchFile(ca)}`)).toMatch(/Row security may hide rows/);
+  const trusting = `${secured}&sslrootcert=${scratchFile(ca)}`;
+  expect(await check(trusting)).toMatch(/Row security may hide rows/);
+  expect((await attempt("run", file({ postgres: { url: trusting } }))).stderr).toMatch(/Row security may hide rows/);
 });

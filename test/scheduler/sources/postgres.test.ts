@@ -2,8 +2,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { until } from "../../support/connector.ts";
 import { range, seeded } from "../../support/messages.ts";
-import { counts } from "../../support/scheduler.ts";
+import { commandsIn, counts } from "../../support/scheduler.ts";
 import { ids, postgresPipeline } from "./postgres-pipeline.ts";
+
+test("a whole schema has the user's tables of any name, and none of a store's", async (context) => {
+  const { url, file, tables } = await postgresPipeline(
+    context,
+    "create table weir_levels (id int); insert into weir_levels values (1)",
+  );
+  await commandsIn({ DATABASE_URL: url }).ask("run", file());
+  expect(await tables()).toEqual(["weir_levels"]);
+});
 
 test("keys and types come from the catalog, and every value is exact", async (context) => {
   const { run, types, sql, database, table } = await postgresPipeline(
