@@ -12,8 +12,9 @@ export class RowFrame {
   private at = 0;
 
   constructor(names: readonly string[]) {
+    this.blank.text("{");
     this.ends = names.map(
-      (name, column) => this.blank.text(`${column === 0 ? "{" : ","}${JSON.stringify(name)}:${NULL}`).length,
+      (name, column) => this.blank.text(`${column === 0 ? "" : ","}${JSON.stringify(name)}:${NULL}`).length,
     );
     this.blank.text("}");
   }

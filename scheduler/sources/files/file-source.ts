@@ -1,8 +1,6 @@
 import { stat } from "node:fs/promises";
-import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { isDynamicPattern } from "tinyglobby";
 import { ConfigError } from "../../../spec/parse.ts";
 import type { FileConfig } from "../../../spec/sources.ts";
 import { SourceGapError } from "../../errors.ts";
@@ -10,9 +8,9 @@ import { BlockChunk, positionChunk } from "../block-chunk.ts";
 import type { Chunk, Remark, SeekTarget, Source, SourceOptions } from "../source.ts";
 import type { Stream } from "../stream.ts";
 import type { Ending, ReadPiece } from "./decoder.ts";
+import { listFiles } from "./listing.ts";
 import {
   checkSameFile,
-  FILES_MAX,
   type FileMark,
   type FilePosition,
   identityOf,
@@ -21,7 +19,6 @@ import {
   sealForReading,
 } from "./marks.ts";
 import { naming, OpenFile, withFile } from "./open-file.ts";
-import { matchFiles, splitPattern } from "./patterns.ts";
 import { readPiecesApart } from "./piece-thread.ts";
 import { findForm, isFinal, readPieces, statedForm } from "./read-file.ts";
 
@@ -39,20 +36,6 @@ interface FileRange {
   path: string;
   from: FileMark;
   count: number;
-}
-
-async function listFiles(patterns: string[]): Promise<string[]> {
-  const paths = new Set<string>();
-  for (const pattern of patterns) {
-    const stats = await stat(pattern).catch(() => undefined);
-    if (!stats && !isDynamicPattern(pattern)) throw new ConfigError(`The file ${pattern} does not exist.`);
-    const [folder, rest] = stats ? [pattern, "**"] : splitPattern(pattern);
-    const found = stats?.isFile() ? [resolve(pattern)] : await matchFiles(folder, rest);
-    for (const path of found.sort(new Intl.Collator("en", { numeric: true }).compare)) paths.add(path);
-  }
-  if (paths.size > FILES_MAX)
-    throw new ConfigError(`The path matches more than ${FILES_MAX} files. Narrow it, or move loaded files away.`);
-  return [...paths];
 }
 
 async function areEmpty(paths: string[]): Promise<boolean> {

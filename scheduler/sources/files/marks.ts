@@ -41,7 +41,7 @@ interface Recognition {
 }
 
 /** app.log, for app.log.1 and app.log-20260131.gz. */
-const logOf = (path: string) => path.replace(/([.-]\d[\d-]*)?(\.gz)?$/, "");
+export const logOf = (path: string) => path.replace(/([.-]\d[\d-]*)?(\.gz)?$/, "");
 
 export async function identityOf(file: OpenFile): Promise<Identity> {
   const { size, modifiedMs, inode, isGzipped } = file;

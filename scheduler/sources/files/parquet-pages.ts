@@ -1,6 +1,8 @@
+import { crc32 } from "node:zlib";
 import {
   type AsyncBuffer,
   type ColumnData,
+  type ColumnMetaData,
   type Compressors,
   type DecodedArray,
   type FileMetaData,
@@ -57,18 +59,41 @@ function* decodePages(view: DataView, decoder: Decoder): Generator<Page> {
   }
 }
 
+/** A column's pages as they are stored. The library checks no sums, and may decode damage as other values. */
+async function readChunk(file: AsyncBuffer, chunk: ColumnMetaData): Promise<DataView> {
+  const start = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
+  const view = new DataView(await file.slice(start, start + Number(chunk.total_compressed_size)));
+  for (const reader = { view, offset: 0 }; reader.offset < view.byteLength - 1; ) {
+    const { crc, compressed_page_size: size } = parquetHeader(reader);
+    // A writer sums all of its pages or none.
+    if (crc === undefined) break;
+    if (crc32(new Uint8Array(view.buffer, reader.offset, size)) !== crc >>> 0)
+      throw new Error(`a page of the column ${chunk.path_in_schema.join(".")} fails its checksum`);
+    reader.offset += size;
+  }
+  return view;
+}
+
+const chunksOf = ({ columns }: RowGroup, { element }: Tree) =>
+  columns.flatMap(({ meta_data, file_path }) =>
+    meta_data?.path_in_schema[0] === element.name && !file_path ? [meta_data] : [],
+  );
+
 async function readFlat({ file, group }: GroupOfFile, root: Tree, column: Tree): Promise<Iterator<Page>> {
   const { element, path } = column;
-  const chunk = group.columns.find(({ meta_data }) => meta_data?.path_in_schema[0] === element.name);
-  if (!chunk?.meta_data || chunk.file_path) throw new Error(`the column ${element.name} is not in the file`);
-  const { type, codec, dictionary_page_offset, data_page_offset, total_compressed_size } = chunk.meta_data;
-  const start = Number(dictionary_page_offset || data_page_offset);
-  const view = new DataView(await file.slice(start, start + Number(total_compressed_size)));
+  const [chunk] = chunksOf(group, column);
+  if (!chunk) throw new Error(`the column ${element.name} is not in the file`);
+  const { type, codec } = chunk;
+  const view = await readChunk(file, chunk);
   return decodePages(view, { ...DECODING, type, codec, element, pathInSchema: path, schemaPath: [root, column] });
 }
 
 /** Its leaves have to be put together, which the library does for a whole row group. */
-async function readNested({ file, metadata, rowStart, rowEnd }: GroupOfFile, column: Tree): Promise<Iterator<Page>> {
+async function readNested(
+  { file, metadata, group, rowStart, rowEnd }: GroupOfFile,
+  column: Tree,
+): Promise<Iterator<Page>> {
+  for (const leaf of chunksOf(group, column)) await readChunk(file, leaf);
   const chunks: ColumnData[] = [];
   await parquetRead({
     ...{ ...DECODING, file, metadata, rowStart, rowEnd, columns: [column.element.name], geoparquet: false },

@@ -1,7 +1,7 @@
 // What a Parquet column's stored values stand for.
 import { type FileMetaData, parquetSchema, type SchemaElement } from "hyparquet";
 import type { ByteWriter } from "../../../connector/engine/records/byte-writer.ts";
-import { Decimal, momentOf, writeInstant, writeValue } from "./parquet-values.ts";
+import { Decimal, writeInstant, writeValue } from "./parquet-values.ts";
 
 const isDecimal = ({ converted_type, logical_type }: SchemaElement) =>
   converted_type === "DECIMAL" || logical_type?.type === "DECIMAL";
@@ -82,5 +82,5 @@ export function valueWriterFor(column: Tree): ValueWriter {
   if (restore) return (value, out) => writeValue(restore(value), out);
   const digits = isFlat(column) ? tickDigitsOf(column.element) : undefined;
   if (digits === undefined) return writeValue;
-  return (ticks, out) => writeInstant(momentOf(ticks as number | bigint, digits), out);
+  return (ticks, out) => writeInstant(ticks as number | bigint, digits, out);
 }

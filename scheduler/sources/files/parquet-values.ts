@@ -7,7 +7,7 @@ import { isText, skipPlain } from "../../../connector/engine/records/plain-text.
 import { writeAscii, writeOrdinaryNumber } from "../../json-digits.ts";
 import { writeScaled } from "../formats/json-values.ts";
 import { unscaledOf } from "../formats/logical-types.ts";
-import { isoDay, writeClock, writeMoment } from "../formats/times.ts";
+import { fractionOf, isoDay, secondsOf, writeClock, writeMoment } from "../formats/times.ts";
 
 /** A Date goes no further. Some writers store infinity as a time past it. */
 const DAYS_MAX = 1e8;
@@ -26,24 +26,12 @@ export class Decimal {
 /** A Date would drop all below milliseconds. */
 class Moment {
   constructor(
-    readonly seconds: number,
-    readonly fraction: number,
+    readonly ticks: bigint,
     readonly digits: number,
   ) {}
 }
 
-export function momentOf(ticks: number | bigint, digits: number): Moment {
-  const perSecond = POWERS_OF_TEN[digits];
-  if (typeof ticks === "number") {
-    const seconds = Math.floor(ticks / perSecond);
-    return new Moment(seconds, ticks - seconds * perSecond, digits);
-  }
-  const divisor = BigInt(perSecond);
-  const fraction = ((ticks % divisor) + divisor) % divisor;
-  return new Moment(Number((ticks - fraction) / divisor), Number(fraction), digits);
-}
-
-const momentParser = (digits: number) => (ticks: bigint) => momentOf(ticks, digits);
+const momentParser = (digits: number) => (ticks: bigint) => new Moment(ticks, digits);
 
 let lastDay = { number: Number.NaN, text: "" };
 
@@ -66,7 +54,9 @@ function writeNumber(value: number, out: ByteWriter): void {
   else writeAscii(Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`, out);
 }
 
-export function writeInstant({ seconds, fraction, digits }: Moment, out: ByteWriter): void {
+export function writeInstant(ticks: number | bigint, digits: number, out: ByteWriter): void {
+  const fraction = fractionOf(ticks, POWERS_OF_TEN[digits]);
+  const seconds = secondsOf(ticks, fraction, POWERS_OF_TEN[digits]);
   const day = Math.floor(seconds / DAY_SECONDS);
   if (Math.abs(day) <= DAYS_MAX) writeMoment(seconds, fraction, digits, true, out);
   else {
@@ -98,7 +88,7 @@ export function writeValue(value: unknown, out: ByteWriter): void {
   else if (typeof value === "string") out.text(JSON.stringify(value));
   else if (typeof value !== "object" || value === null) writeAscii(`${value ?? null}`, out);
   else if (value instanceof Uint8Array) writeBytes(value, out);
-  else if (value instanceof Moment) writeInstant(value, out);
+  else if (value instanceof Moment) writeInstant(value.ticks, value.digits, out);
   else if (value instanceof Decimal) writeScaled(value.unscaled, value.scale, out);
   else {
     const isList = Array.isArray(value);

@@ -56,12 +56,12 @@ export function writeMoment(seconds: number, fraction: number, precision: number
 }
 
 /** What is left of a count of ticks past its last whole second. */
-function fractionOf(ticks: Integer, perSecond: number): number {
+export function fractionOf(ticks: Integer, perSecond: number): number {
   if (typeof ticks === "number" && ticks >= 0) return ticks - Math.floor(ticks / perSecond) * perSecond;
   return (Number(BigInt(ticks) % BigInt(perSecond)) + perSecond) % perSecond;
 }
 
-const secondsOf = (ticks: Integer, fraction: number, perSecond: number) =>
+export const secondsOf = (ticks: Integer, fraction: number, perSecond: number) =>
   Math.round((Number(ticks) - fraction) / perSecond);
 
 export const timestampType = (precision: number) => `DateTime64(${precision}, 'UTC')`;

@@ -64,6 +64,17 @@ test("later runs load only new files and appended lines, and follow a rotated lo
   expect(await rows(COLUMNS)).toEqual(rowsOf(8));
 });
 
+test("a log's rotated files are read from the oldest on, so the latest version wins", async (context) => {
+  const { write, run, rows, pathOf } = await filePipeline(context);
+  const oldestFirst = ["app.log.10", "app.log.2", "app.log.1", "app.log"];
+  for (const [index, name] of oldestFirst.entries()) {
+    write(name, lines(range(oldestFirst.length - index, index).map((id) => ({ id, name }))));
+    utimesSync(pathOf(name), 1000 + index, 1000 + index);
+  }
+  await run({ destination: { mode: "dedupe", primary_key: "id" } });
+  expect(await rows(COLUMNS, "events_current")).toEqual([...oldestFirst.entries()]);
+});
+
 test("a file that has changed stops an append, and is loaded again in dedupe mode", async (context) => {
   const { write, run, rows, refusal, file, ask } = await filePipeline(context);
   write("a.csv", "id,name\n1,old\n");
@@ -131,6 +142,19 @@ test("Parquet under LZ4 may have a column of nulls", async (context) => {
   await run();
   expect(await rows(COLUMNS)).toEqual(rowsOf(3));
 });
+
+test.for(["'sound'", "['sound']"])(
+  "a Parquet page of %s that fails its checksum fails the run",
+  async (value, context) => {
+    const { pathOf, write, refusal, file, sql } = await filePipeline(context);
+    await sql(`INSERT INTO FUNCTION file('${pathOf("a.parquet")}') SELECT ${value} AS name
+    SETTINGS output_format_parquet_compression_method = 'none'`);
+    const bytes = readFileSync(pathOf("a.parquet"));
+    bytes.write("wrong", bytes.indexOf("sound"));
+    write("a.parquet", bytes);
+    expect(await refusal("run", file())).toMatch(/a.parquet cannot be loaded: .* column name.* fails its checksum/);
+  },
+);
 
 test("another encoding is named, and read once it is given", async (context) => {
   const { write, run, rows, refusal, file, pathOf } = await filePipeline(context);
