@@ -33,7 +33,7 @@ export const layoutShape = {
     .min(1)
     .optional()
     .describe(
-      "The field whose highest value wins in dedupe mode. A Postgres table that has one is read incrementally.",
+      "The field whose highest value wins in dedupe mode. A Postgres table that has one is read incrementally, and there the last row read wins.",
     ),
   ...tableOptionsSchema.shape,
   columns: z

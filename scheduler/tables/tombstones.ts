@@ -1,8 +1,8 @@
 import type { ClickHouse } from "../../connector/engine/clickhouse/client.ts";
 import { identifier, identifiers, qualified } from "../../connector/engine/clickhouse/sql.ts";
 import type { RowBatch } from "../../connector/engine/records/row-batch.ts";
-import { isStored } from "../../connector/engine/tables/definition.ts";
 import { DELETED, KEPT_TOMBSTONE, ROW_IDENTITY, VERSION } from "../../connector/engine/tables/layout.ts";
+import { copiedColumns } from "../../connector/engine/tables/moved-rows.ts";
 import { STEP_SETTINGS } from "../../connector/engine/tables/steps.ts";
 import type { FoundTable } from "./found-table.ts";
 import { DELETED_AT, ROW_ID } from "./mapping.ts";
@@ -35,9 +35,7 @@ export function deleteByCopy(
   key: string[],
   given: string,
 ): Promise<void> {
-  const names = definition.columns
-    .filter((column) => isStored(column) && column.name !== DELETED && column.name !== VERSION)
-    .map(({ name }) => name);
+  const names = copiedColumns(definition);
   const replaced: Record<string, string> = {
     [ROW_ID.name]: "_weir_tombstone",
     [DELETED_AT.name]: "_weir_tombstone_at",

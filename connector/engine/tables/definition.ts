@@ -91,7 +91,7 @@ export function splitComment(clauses: string): { before: string; comment: string
 }
 
 /** The items of a key such as `(a, b)`, `a` or `tuple()`. */
-export const keyItems = (key: string) =>
+const keyItems = (key: string) =>
   splitList(/^(tuple)?\(_*\)$/.test(topLevel(key)) ? key.slice(key.indexOf("(") + 1, -1) : key);
 
 /** Reads a CREATE statement as the server prints it in system.tables. */

@@ -13,7 +13,7 @@ export const HELPER_COLUMNS = [...DEDUPE_COLUMNS, WINDOW_KEY, WINDOW_TIME];
 /** SQL for the identity of a tombstone that is kept as it came. It meets only the others of its key, and FINAL hides it. */
 export const KEPT_TOMBSTONE = "'tombstone'";
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 
 const layoutSchema = z.object({
   /** The primary key's columns. Empty for an append table. */

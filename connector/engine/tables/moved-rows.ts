@@ -1,7 +1,13 @@
 import { identifier, identifiers, qualified, type TableName } from "../clickhouse/sql.ts";
-import { isStored } from "./definition.ts";
+import { isStored, type TableDefinition } from "./definition.ts";
 import type { DesignedTable } from "./design.ts";
 import { DELETED, ROW_IDENTITY, VERSION } from "./layout.ts";
+
+/** The columns that a row which cancels another takes from it. */
+export const copiedColumns = ({ columns }: TableDefinition) =>
+  columns
+    .filter((column) => isStored(column) && column.name !== DELETED && column.name !== VERSION)
+    .map(({ name }) => name);
 
 /**
  * Merges replace a row only with one in the same place: the same partition and sort key. For each key that a row
@@ -12,10 +18,7 @@ export function cancelMovedRows(table: TableName, definition: DesignedTable, row
   const key = identifiers(definition.layout.key);
   const identity = `${key}, ${ROW_IDENTITY}`;
   const place = [...definition.orderBy, ...(definition.partitionBy ? [definition.partitionBy] : [])].join(", ");
-  const copied = definition.columns
-    .filter((column) => isStored(column) && column.name !== DELETED && column.name !== VERSION)
-    .map(({ name }) => identifier(name))
-    .join(", ");
+  const copied = identifiers(copiedColumns(definition));
   // Rows from before Weir can have equal versions, and the id then decides.
   const rank = `(bitShiftRight(${VERSION}, 1), ${identifier(rowId)}, ${DELETED})`;
   const name = qualified(table);

@@ -23,7 +23,7 @@ const INPUT = Object.entries(COLUMNS).map((column) => column.join(" "));
 const BESIDE_ID = Object.keys(COLUMNS)
   .filter((name) => name !== "id")
   .join();
-export const CLAIM_ROLES = [Role.LeftClaim, Role.RightClaim];
+const CLAIM_ROLES = [Role.LeftClaim, Role.RightClaim];
 /** So many of a side's latest claims tell how far its time has come. */
 const WATERMARK_CLAIMS = 1000;
 
