@@ -136,13 +136,23 @@ export class WindowIndex {
     this.slots[this.freeSlot] = this.freeTag | (claim + 1);
   }
 
+  private timeOf(claim: number): number {
+    return claimTime(this.pages[claim >> Page.Bits], (claim & Page.Mask) * Claim.Bytes);
+  }
+
+  forgetBefore(floorMs: number): void {
+    let claim = 0;
+    while (claim < this.size && this.timeOf(claim) >= floorMs) claim++;
+    if (claim < this.size) this.refile(floorMs);
+  }
+
   /** Forgets the claims from before `floorMs`, if they are about a quarter of all or more. Says whether it did. */
   evictBefore(floorMs: number): boolean {
-    const { pages, size } = this;
+    const { size } = this;
     const stride = 1 + (size >> 10);
     let expired = 0;
     for (let claim = 0; claim < size; claim += stride) {
-      if (claimTime(pages[claim >> Page.Bits], (claim & Page.Mask) * Claim.Bytes) < floorMs) expired += stride;
+      if (this.timeOf(claim) < floorMs) expired += stride;
     }
     if (expired === 0 || expired < size / 4) return false;
     this.refile(floorMs);
@@ -150,7 +160,7 @@ export class WindowIndex {
   }
 
   /** Files the claims from `floorMs` on anew, and forgets the rest. */
-  refile(floorMs: number): void {
+  private refile(floorMs: number): void {
     const { pages, size } = this;
     // A new table too: a fresh page that is read before it is written faults twice.
     this.slots.fill(0);

@@ -112,7 +112,7 @@ export class DedupWindow {
 
   /** From now on it knows of the claims before a time only what the store says. Call it between batches. */
   async forgetBefore(floorMs: number): Promise<void> {
-    this.index.refile(floorMs);
+    this.index.forgetBefore(floorMs);
     this.raiseFloor(floorMs);
     if (this.index.size === 0) this.index = new WindowIndex(this.windowMs);
     await this.working(() => this.far.shrink(floorMs));
