@@ -12,8 +12,10 @@ const CLAIMS_PER_SLICE = 2048;
 const SLICES_MIN = 2 ** 6;
 const SLICES_MAX = 2 ** 16;
 const SAMPLES_PER_SLICE = 3;
-/** Loading a filter costs as much as many scans, so each batch loads a part, the latest first, and scans the rest. */
-const STEPS = 6;
+/** Loading a large filter costs as much as many scans, so each batch loads a part, the latest first, and scans the rest. */
+const STEPS_MAX = 6;
+/** A scan costs about as much as loading so many claims for each of its batch's, so a smaller step would not pay. */
+const STEP_BATCHES_MIN = 32;
 const SAMPLES_PER_STEP = 32;
 /** A sync of one batch does without a filter. One that is lost doubles the wait. */
 const SCANS_FIRST = 1;
@@ -69,18 +71,20 @@ export class FarClaims {
     const range = [fromMs, filter?.floorMs ?? Number.POSITIVE_INFINITY] as const;
     const missing = await store.count(range);
     const count = this.size + missing + newCount;
+    const steps = Math.min(STEPS_MAX, Math.ceil(count / (newCount * STEP_BATCHES_MIN)));
     if (!filter || count > filter.capacity * (1 - SHED_SHARE)) {
       const bytes = Math.floor(Math.min(count * BYTES_PER_CLAIM, this.room.bytesMax()));
-      if (bytes > this.bytes * (1 + 2 * SHED_SHARE) && this.room.take(bytes)) await this.build(bytes, fromMs, count);
+      if (bytes > this.bytes * (1 + 2 * SHED_SHARE) && this.room.take(bytes))
+        await this.build(bytes, fromMs, count, steps);
     } else if (missing === 0) filter.floorMs = fromMs;
     else {
-      const sample = await store.sample(range, Math.ceil(count / STEPS / SAMPLES_PER_STEP));
+      const sample = await store.sample(range, Math.ceil(count / steps / SAMPLES_PER_STEP));
       this.stepsMs = stepsThrough(latestFirst(sample), SAMPLES_PER_STEP, fromMs);
     }
   }
 
   /** An empty filter, and the steps that fill it: with the latest claims, if not all fit. */
-  private async build(bytes: number, fromMs: number, count: number): Promise<void> {
+  private async build(bytes: number, fromMs: number, count: number, steps: number): Promise<void> {
     const { store } = this;
     this.drop();
     const capacity = KeyFilter.capacityOf(bytes);
@@ -91,7 +95,7 @@ export class FarClaims {
     const fitting = sample.slice(0, Math.floor((capacity * (1 - SHED_SHARE)) / every));
     const floorMs = count > capacity && sample.length > fitting.length ? sample[fitting.length] + 1 : fromMs;
     this.filter = new KeyFilter(bytes, TimeSlices.fitting(limit, fitting), Number.POSITIVE_INFINITY);
-    this.stepsMs = stepsThrough(fitting, Math.ceil(fitting.length / STEPS), floorMs);
+    this.stepsMs = stepsThrough(fitting, Math.ceil(fitting.length / steps), floorMs);
   }
 
   private async fill(filter: KeyFilter, fromMs: number): Promise<void> {
