@@ -177,20 +177,24 @@ test("past the index, the store is asked only for old repeats, while the filter 
   expect(budget.heldBytes).toBeLessThanOrEqual(60_000);
 });
 
-test("after a restart each batch loads only a part of the filter, and finds the repeats of every part", async () => {
+test.each([
+  [45, 6],
+  [300, 1],
+])("after a restart, batches of %i load the filter in %i parts, and find the repeats of each", async (size, parts) => {
   const { store, add } = growingWindow(new ClaimBudget());
   await add(9000);
   const window = new DedupWindow(1e6, store, new ClaimBudget(100_000));
   for (const batch of range(9)) {
     const { sketched } = store.asked;
-    const keys = [...range(90).map((part) => 100 * part + 100 + batch), 20_000 + batch];
+    const keys = [...range(size).map((index) => (9000 / size) * index + 100 + batch), 20_000 + batch];
     await pass(
       window,
       store,
       keys.map((key) => ({ key, time: 10_000 })),
     );
-    expect(store.asked.sketched - sketched).toBeLessThan(2000);
+    expect(store.asked.sketched - sketched).toBeLessThan(12_000 / parts);
   }
+  expect(store.asked.sketches).toBe(parts);
   store.land();
   expect([store.stored.length, window.held]).toEqual([9009, 9009]);
 });
